@@ -1,0 +1,86 @@
+"""What an engine declares about itself. Plain data, so it can be saved and sent as JSON."""
+
+from enum import StrEnum
+from typing import Any, Literal
+
+import msgspec
+
+from rankproof.contract import Metric, SetupError, direction
+
+
+class Capability(StrEnum):
+    """What a store offers beyond `upsert` and `search(query, k)`."""
+
+    THRESHOLD = "threshold"  # search(threshold=...), on the engine's own score scale
+    DELETE = "delete"  # delete(ids)
+    BATCH = "batch"  # search_many(queries, k)
+    FILTER = "filter"  # search(allowed=[ids])
+    WHERE = "where"  # search(where={column: value}), over an existing collection's metadata
+    PAGING = "paging"  # search(offset=...)
+    METADATA = "metadata"  # items may be (id, vector, metadata)
+    READ = "read"  # read() yields the stored items
+    WAIT = "wait"  # wait() returns once earlier writes are visible
+    INDEX_PROOF = "index-proof"  # index_used() says whether the last search used the index
+    ARRAYS = "arrays"  # vectors may be passed as NumPy rows, not only as lists
+
+
+class ScoreScale(msgspec.Struct, frozen=True):
+    """A documented score: `offset + slope * value`, where the value may be squared first."""
+
+    offset: float = 0.0
+    slope: float = 1.0
+    squared: bool = False
+
+    def report(self, value: Any) -> Any:
+        """What the engine should report for a metric value, or an array of them."""
+        return self.offset + self.slope * (value * value if self.squared else value)
+
+
+SCALES = {
+    "score": ScoreScale(),
+    "-score": ScoreScale(slope=-1.0),
+    "1-score": ScoreScale(1.0, -1.0),
+    "(1+score)/2": ScoreScale(0.5, 0.5),
+    "score^2": ScoreScale(squared=True),
+}
+
+
+class Traits(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    version: str | None = None
+    metric: Metric = "cosine"
+    scale: ScoreScale = ScoreScale()
+    dim: int | None = None
+    """Set only for an engine that is built for one dimension."""
+    id_type: Literal["str", "int"] = "str"
+    precision: Literal["float64", "float32", "float16", "bfloat16", "int8"] | float | None = None
+    """A number format or an absolute error. None means that it is to be measured."""
+    approximate: bool = False
+    capabilities: frozenset[Capability] = frozenset()
+    emulated: dict[str, str] = {}
+    """What an adapter does on the engine's behalf, and why. Checks of it are skipped."""
+    stateless: bool = False
+    """A function: it is handed every candidate on each search."""
+    read_only: bool = False
+    """It searches data that it already holds, and is never written to."""
+
+    @property
+    def higher_is_better(self) -> bool:
+        return direction(self.metric) * self.scale.slope > 0
+
+
+def declared_traits(declarations: dict[str, Any]) -> Traits:
+    """Validate an engine's declarations. `scale` may be a name from SCALES."""
+    fields = {key: value for key, value in declarations.items() if value is not None}
+    if isinstance(fields.get("scale"), str):
+        if fields["scale"] not in SCALES:
+            raise SetupError(
+                f"{fields['name']}: the scale {fields['scale']!r} is not one of {', '.join(SCALES)}."
+            )
+        fields["scale"] = SCALES[fields["scale"]]
+    if fields.get("id_type") in (str, int):
+        fields["id_type"] = fields["id_type"].__name__
+    try:
+        return msgspec.convert(fields, Traits, strict=False, from_attributes=True)
+    except msgspec.ValidationError as error:
+        raise SetupError(f"{fields['name']}: invalid declaration: {error}") from error

@@ -1,0 +1,68 @@
+"""Search without Numba, for small inputs: a float64 filter, then the reference's own scoring."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rankproof.contract import Matrix, Metric, Request, Vector, direction, reference, unit_rows
+
+Floats = NDArray[np.float64]
+Rows = NDArray[np.int64]
+
+
+class PlainScorer:
+    """Searches one matrix. It holds a copy, so it must not outlive a change to the vectors."""
+
+    def __init__(self, vectors: Matrix, metric: Metric) -> None:
+        self.vectors = vectors
+        self.metric = metric
+        self.working = unit_rows(vectors) if metric == "cosine" else vectors.astype(np.float64)
+
+    def survivors(self, query: Vector, request: Request, rows: Rows) -> Rows:
+        """Those of `rows` that the bounds can't rule out."""
+        sign = direction(self.metric)
+        with np.errstate(all="ignore"):
+            estimate, error = (part[rows] for part in self._estimate(query))
+            bounded = np.isfinite(estimate + error)
+            worst = np.where(bounded, estimate - sign * error, -sign * np.inf)
+            best = np.where(bounded, estimate + sign * error, sign * np.inf)
+            if request.threshold is not None:
+                possible = sign * best >= sign * request.threshold
+                rows, worst, best = rows[possible], worst[possible], best[possible]
+                worst[sign * worst < sign * request.threshold] = -sign * np.inf
+            if len(rows) <= request.k:
+                return rows
+            cut = -np.partition(-order_keys(worst, request), request.k - 1)[request.k - 1]
+            return rows[order_keys(best, request) >= cut]  # type: ignore[no-any-return]
+
+    def _estimate(self, query: Vector) -> tuple[Floats, Floats]:
+        """Each score in float64, and a bound on its error (docs/proof.md)."""
+        relative = (len(query) + 8) * 2.0**-51
+        if self.metric == "cosine":
+            return self.working @ unit_rows(query), np.full(len(self.working), relative)
+        if self.metric == "dot":
+            sizes = np.abs(self.working) @ np.abs(query)
+            return self.working @ query, relative * sizes + len(query) * 2.0**-1070
+        gaps = self.working - query
+        distances = np.sqrt(np.vecdot(gaps, gaps))
+        return distances, relative * distances + len(query) * 2.0**-530
+
+
+def exact_scores(query: Vector, vectors: Matrix, metric: Metric) -> list[float]:
+    """The reference's score for each row. Identical rows are scored once."""
+    exact_query = reference.exact(query.tolist())
+    known: dict[bytes, float] = {}
+    scores = []
+    for vector in vectors:
+        key = vector.tobytes()
+        if key not in known:
+            known[key] = reference.score(metric, exact_query, reference.exact(vector.tolist()))
+        scores.append(known[key])
+    return scores
+
+
+def order_keys(scores: Floats, request: Request) -> Floats:
+    """What hits are ordered by before their ids: larger is better."""
+    if request.buckets:
+        with np.errstate(over="ignore"):
+            scores = np.floor(scores * float(request.buckets))
+    return direction(request.metric) * scores
