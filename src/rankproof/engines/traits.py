@@ -75,7 +75,7 @@ def declared_traits(declarations: dict[str, Any]) -> Traits:
     if isinstance(fields.get("scale"), str):
         if fields["scale"] not in SCALES:
             raise SetupError(
-                f"{fields['name']}: the scale {fields['scale']!r} is not one of {', '.join(SCALES)}."
+                f"{fields['name']}: scale {fields['scale']!r} is not one of {', '.join(SCALES)}."
             )
         fields["scale"] = SCALES[fields["scale"]]
     if fields.get("id_type") in (str, int):
