@@ -1,7 +1,16 @@
 """Other people's search, behind one interface: `load_engine(...).open(dim)` gives a `Store`."""
 
 from rankproof.engines.loading import load_engine
-from rankproof.engines.protocol import Engine, Store
+from rankproof.engines.protocol import Breakdown, Engine, Refusal, Store
 from rankproof.engines.traits import Capability, ScoreScale, Traits
 
-__all__ = ["Capability", "Engine", "ScoreScale", "Store", "Traits", "load_engine"]
+__all__ = [
+    "Breakdown",
+    "Capability",
+    "Engine",
+    "Refusal",
+    "ScoreScale",
+    "Store",
+    "Traits",
+    "load_engine",
+]

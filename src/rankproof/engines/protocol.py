@@ -18,6 +18,14 @@ Answer = list[Any]
 """What a search returned. It ought to be (id, score) pairs on the engine's own scale."""
 
 
+class Refusal(Exception):
+    """An isolated engine raised an error. The text is its type and message, less credentials."""
+
+
+class Breakdown(Exception):
+    """An engine hung, died or returned rubbish. That is never a valid way to refuse."""
+
+
 class Store(Protocol):
     """One collection. Use an optional method or argument only if its `Capability` is declared."""
 

@@ -1,0 +1,73 @@
+"""Keeps credentials out of everything that is printed or saved.
+
+A secret is known by where it stands (a URL's user part, `password=...`), or by its value, once it
+has been seen in an engine's options or in an environment variable with a telling name.
+"""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote, unquote
+
+MASK = "***"
+_WORDS = r"(?:pass(?:word|wd|phrase)?|pwd|secret|token|key|credentials?|auth(?:orization)?|sig)"
+_SECRET_NAME = re.compile(rf"{_WORDS}(?![a-z])", re.IGNORECASE)
+_VALUE = r"""(?P<secret>'[^']*'|"[^"]*"|[^\s&;'"]+)"""
+_PLACES = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"://(?P<secret>\S+)@",
+        r"\b(?:Bearer|Basic)\s+(?P<secret>[\w.~+/=-]{12,})",
+        rf"{_WORDS}\s*=\s*{_VALUE}",
+        rf"""{_WORDS}["']\s*:\s*{_VALUE}""",
+        rf"(?<!\S)--?[\w-]{{0,30}}{_WORDS}\s+{_VALUE}",
+    )
+]
+_SHORTEST_ALONE = 8  # Anything shorter is hidden only as a whole word.
+_known: set[str] = set()
+
+
+def remember_secrets(options: Mapping[str, Any]) -> None:
+    """From now on, hide the credentials in `options` wherever they turn up."""
+    for name, value in options.items():
+        if isinstance(value, Mapping):
+            remember_secrets(value)
+        elif _SECRET_NAME.search(str(name)) and isinstance(value, str):
+            _known.add(value)
+        for place in _PLACES:
+            for match in place.finditer(str(value)):
+                secret = match["secret"].strip("'\"")
+                if place is _PLACES[0]:
+                    secret = secret.split(":", 1)[-1]
+                _known.update((secret, unquote(secret), quote(secret, safe="")))
+    _known.discard("")
+
+
+def redact(text: str) -> str:
+    from_environment = {
+        value
+        for name, value in os.environ.items()
+        if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_ALONE and value[0] != "/"
+    }
+    for place in _PLACES:
+        text = place.sub(_masked, text)
+    for secret in sorted(_known | from_environment, key=len, reverse=True):
+        edge = "" if len(secret) >= _SHORTEST_ALONE else r"\w"
+        pattern = re.escape(secret)
+        text = re.sub(f"(?<!{edge}){pattern}(?!{edge})" if edge else pattern, MASK, text)
+    return text
+
+
+def public_options(options: Mapping[str, Any]) -> dict[str, str]:
+    """Options or labels as text that is safe to show."""
+    remember_secrets(options)
+    return {
+        name: MASK if _SECRET_NAME.search(name) else redact(str(value))
+        for name, value in options.items()
+    }
+
+
+def _masked(match: re.Match[str]) -> str:
+    start, end = match.span("secret")
+    return match.string[match.start() : start] + MASK + match.string[end : match.end()]

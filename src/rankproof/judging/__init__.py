@@ -1,0 +1,16 @@
+"""The one judge of a hit list, and the tolerances that it applies. Pure: no engine, no files."""
+
+from rankproof.judging.hits import Fault, FaultKind, Judgement, Truth, judge
+from rankproof.judging.tolerance import Precision, Tolerance, as_precision, lengths
+
+__all__ = [
+    "Fault",
+    "FaultKind",
+    "Judgement",
+    "Precision",
+    "Tolerance",
+    "Truth",
+    "as_precision",
+    "judge",
+    "lengths",
+]
