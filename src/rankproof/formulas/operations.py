@@ -1,0 +1,61 @@
+"""The arithmetic of expressions on arrays, and its derivatives."""
+
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+VALUES: dict[str, Callable[..., Any]] = {
+    "add": lambda *terms: reduce(operator.add, terms),
+    "mul": lambda *factors: reduce(operator.mul, factors),
+    "pow": operator.pow,
+    "exp": np.exp,
+    "log": np.log,
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "tanh": np.tanh,
+    "acos": lambda x: np.arccos(np.clip(x, -1, 1)),
+    "abs": np.abs,
+    "sign": np.sign,
+    "min": np.minimum,
+    "max": np.maximum,
+    "round": lambda x, digits: np.rint(x * 10**digits) / 10**digits,
+    "floor": np.floor,
+    "if": np.where,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "pi": lambda: np.float64(np.pi),
+}
+
+
+def _power_slope(at: int, value: Any, base: Any, exponent: Any) -> Any:
+    if at == 0:
+        return exponent * base ** (exponent - 1)
+    return value * np.log(np.abs(base) + 1e-300)
+
+
+def _product_slope(at: int, _: Any, *factors: Any) -> Any:
+    return reduce(operator.mul, factors[:at] + factors[at + 1 :])
+
+
+SLOPES: dict[str, Callable[..., Any]] = {
+    "add": lambda at, value, *terms: 1.0,
+    "mul": _product_slope,
+    "pow": _power_slope,
+    "exp": lambda at, value, x: value,
+    "log": lambda at, value, x: 1 / x,
+    "sigmoid": lambda at, value, x: value * (1 - value),
+    "tanh": lambda at, value, x: 1 - value * value,
+    "acos": lambda at, value, x: -1 / np.sqrt(np.maximum(1 - x * x, 1e-16)),
+    "abs": lambda at, value, x: np.sign(x),
+    "min": lambda at, value, a, b: a > b if at else a <= b,
+    "max": lambda at, value, a, b: a < b if at else a >= b,
+    "if": lambda at, value, condition, a, b: (0.0, condition, ~condition)[at],
+    # A staircase is given the slope of the line that it follows.
+    "round": lambda at, value, x, digits: 1.0,
+    "floor": lambda at, value, x: 1.0,
+}
+"""The derivative by the argument at position `at`. Operations that are absent have none."""
