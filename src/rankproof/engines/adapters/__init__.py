@@ -1,0 +1,15 @@
+"""The built-in engines. Each is an ordinary class engine, the shape that a user writes.
+
+An adapter is transparent: it doesn't validate, sort or repair, and it leaves the engine's settings
+at their defaults. What it must do on the engine's behalf, it declares in `emulated`.
+"""
+
+BUILT_IN = {
+    name: f"{__name__}.{target}"
+    for name, target in {
+        "exact": "exact:Exact",
+        "faiss": "faiss:Faiss",
+        "hnswlib": "hnswlib:Hnswlib",
+        "pgvector": "pgvector:Pgvector",
+    }.items()
+}

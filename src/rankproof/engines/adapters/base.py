@@ -1,0 +1,127 @@
+"""What the adapters share: options, scratch space and its removal, and conversions."""
+
+import re
+import shutil
+import tempfile
+import uuid
+import weakref
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rankproof.contract import SetupError
+from rankproof.engines.protocol import Item
+
+Hits = list[tuple[Any, Any]]
+Where = Mapping[str, Any] | None
+Allowed = Sequence[Any] | None
+Number = int | str | None
+"""A numeric option: text from the command line, or None for the engine's own default."""
+
+PAGE = 4096
+"""Rows per request, when reading or writing many."""
+REPLACES_BY_DELETING = {"upsert": "the engine can't replace an id, so the adapter deletes it first"}
+
+
+class Adapter:
+    """Default declarations, and a `close` that undoes whatever the constructor got as far as."""
+
+    title: ClassVar[str]
+    precision: str | None = "float32"
+    id_type = "str"
+    approximate = False
+    read_only = False
+
+    def __init__(self) -> None:
+        self._cleanup = ExitStack()
+        # Also runs at exit, and for an instance whose constructor was interrupted.
+        self._finalize = weakref.finalize(self, self._cleanup.close)
+
+    def close(self) -> None:
+        self._finalize()
+
+    def _choose(self, option: str, value: Any, choices: Collection[str]) -> str:
+        if value not in choices:
+            raise SetupError(
+                f"{self.title}: {option} {value!r} is not one of {', '.join(choices)}."
+            )
+        return str(value)
+
+    def _numbers(self, **options: Number) -> dict[str, int]:
+        """The numeric options that were given."""
+        given = {option: str(value) for option, value in options.items() if value is not None}
+        for option, text in given.items():
+            if not text.isdecimal() or not 0 < int(text) < 2**31:
+                raise SetupError(f"{self.title}: {option} {text!r} is not a whole number above 0.")
+        return {option: int(text) for option, text in given.items()}
+
+    def _only_for(self, index: str, wanted: str, **options: Any) -> None:
+        """Refuse settings that `index` would ignore: a run would be recorded as having them."""
+        given = [option for option, value in options.items() if value is not None]
+        if given and index != wanted:
+            raise SetupError(f"{self.title}: {given[0]} needs index={wanted}, and this is {index}.")
+
+    def _stored_metric(self, stored: str | None, asked: str | None) -> str:
+        """The metric of an existing collection, which a flag can't change."""
+        if stored is None or asked not in (None, stored):
+            found = stored or "a metric other than cosine, dot and l2"
+            raise SetupError(f"{self.title}: the collection uses {found}, not {asked or 'these'}.")
+        return stored
+
+    def _one_of(self, option: str, given: str | None, found: Collection[str]) -> str:
+        """The column that an option names, or the only one that it could name."""
+        if given is None and len(found) == 1:
+            return next(iter(found))
+        if given not in found:
+            problem = f"{option} {given!r} was not found" if given else f"pass -O {option}=NAME"
+            raise SetupError(f"{self.title}: {problem}. Choose from: {', '.join(found) or 'none'}.")
+        return str(given)
+
+    def _scratch_folder(self) -> str:
+        folder = tempfile.mkdtemp(prefix="rankproof-")
+        self._cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+        return folder
+
+    @contextmanager
+    def _opening(self, path: str | None) -> Iterator[str]:
+        """Open existing data. Many engines would create it if it were missing."""
+        if path is None or not Path(path).exists():
+            problem = f"{path} does not exist" if path else "pass -O path=... to say where it is"
+            raise SetupError(f"{self.title}: {problem}.")
+        try:
+            yield str(path)
+        except SetupError:
+            raise
+        except Exception as error:
+            cause = " ".join(str(error).split())
+            raise SetupError(f"{self.title} can't open {path}: {cause}") from error
+
+
+def scratch_name(given: str | None = None) -> str:
+    """A name to create and drop. rankproof gives one, so that it can clean up after a crash."""
+    if given is not None and not re.fullmatch("rankproof_[0-9a-f]{12,32}", given):
+        raise SetupError("scratch: rankproof names its own scratch collection. Leave it out.")
+    return given or f"rankproof_{uuid.uuid4().hex}"
+
+
+def floats(vectors: Any, dtype: Any = np.float32) -> NDArray[Any]:
+    """A new array, cast as the clients cast: what is too large becomes infinite."""
+    with np.errstate(over="ignore"):
+        return np.array(vectors, dtype, order="C")
+
+
+def columns(items: Sequence[Item]) -> tuple[list[Any], NDArray[np.float32]]:
+    return [item[0] for item in items], floats([item[1] for item in items])
+
+
+def pages(rows: Any, size: int = PAGE) -> Iterator[Any]:
+    return (rows[start : start + size] for start in range(0, len(rows), size))
+
+
+def threads_for(rows: int, every_core: int) -> int:
+    """One thread builds the same graph each time, so that a small witness reproduces."""
+    return 1 if rows < 10_000 else every_core

@@ -1,0 +1,48 @@
+"""Reaching a user's server without ever showing its credentials."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rankproof.contract import SetupError
+
+CONNECT_SECONDS = 5
+
+# A password with an unescaped "@" or "/" can pass for a host, so only a tidy URL is shown at all.
+_TIDY_URL = re.compile(r"\w+://(?:[^@/?#]*@)?(?P<address>[\w.-]+(?::\d+)?)(?:[/?][^@]*)?")
+# Clients quote the URL in their errors. So an error is classified, and its text is never passed on.
+_CAUSES = {
+    "refused|failed to connect|fail connecting|could not connect": "nothing answers there",
+    "timed out|timeout": "it did not answer in time",
+    "resolve|name or service|nodename|name resolution": "the host name is unknown",
+    "authenticat|password|unauthori|forbidden|permission|role .* not exist": "access was denied",
+    "database .* not exist|db index": "it has no such database",
+    "ssl|tls|certificate": "the TLS handshake failed",
+    "closed|reset|terminat|lost": "the connection was lost",
+    "invalid|missing|scheme|port could not|illegal": "the URL is not valid",
+}
+
+
+def server_url(engine: str, url: str | None, example: str) -> str:
+    """There is no default address: a server is touched only if the user names it."""
+    variable = f"RANKPROOF_{engine.upper()}_URL"
+    found = url or os.environ.get(variable)
+    if not found:
+        raise SetupError(f"{engine} needs a server. Pass -O url={example}, or set {variable}.")
+    return found
+
+
+@contextmanager
+def reaching(title: str, url: str, *errors: type[Exception]) -> Iterator[None]:
+    """Turn `errors` (by default, any) into one line that names the address and the cause."""
+    try:
+        yield
+    except SetupError:
+        raise
+    except errors or Exception as error:  # noqa: B030
+        tidy = _TIDY_URL.fullmatch(url)
+        place = f" at {tidy['address']}" if tidy else ""
+        causes = (cause for words, cause in _CAUSES.items() if re.search(words, str(error), re.I))
+        cause = next(causes, f"its client raised {type(error).__name__}")
+        raise SetupError(f"Can't use {title}{place}: {cause}. Check the url option.") from None
