@@ -1,0 +1,88 @@
+"""Fill the template that belongs to a result."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+import msgspec
+
+from rankproof import __version__
+from rankproof.reports.html import charts
+
+if TYPE_CHECKING:
+    from rankproof.audits import Audit, Diff
+    from rankproof.checks.report import CheckReport
+    from rankproof.formulas import Inference
+
+    Result = CheckReport | Sequence[CheckReport] | Inference | Audit | Diff
+
+# Control characters, those that reverse the text after them, and those that UTF-8 can't hold.
+_UNSHOWABLE = re.compile("[\0-\t\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def write_html(result: "Result", path: str | os.PathLike[str]) -> None:
+    """Write the page of a check (or of several), an inference, an audit or a diff."""
+    from rankproof.files import atomic_write
+
+    page = render_html(result)
+    with atomic_write(Path(path)) as temporary:
+        temporary.write_text(page, encoding="utf-8")
+
+
+def render_html(result: "Result") -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(charts=charts, version=__version__)
+    environment.filters.update(number=_number, share=_share, counted=_counted, flat=_flat)
+    kind = "CheckReport" if isinstance(result, Sequence) else type(result).__name__
+    if kind == "CheckReport":
+        from rankproof.reports.check_text import witness_lines
+
+        reports = result if isinstance(result, Sequence) else [result]
+        page = environment.get_template("check.html").render(
+            reports=reports, witness_lines=witness_lines
+        )
+    else:
+        page = environment.get_template(f"{kind.lower()}.html").render(result=result)
+    return _UNSHOWABLE.sub(lambda match: ascii(match[0])[1:-1], page)
+
+
+def _number(value: float | None, digits: int = 6) -> str:
+    if value is None:
+        return "–"
+    return f"{value:,}" if isinstance(value, int) else f"{value:.{digits}g}"
+
+
+def _share(value: float | None) -> str:
+    """A share to four places. One that falls short of 1 never looks like 1."""
+    if value is None:
+        return "–"
+    return f"{min(value, 0.9999) if value < 1 else value:.4f}"
+
+
+def _counted(count: int, singular: str, plural: str | None = None) -> str:
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def _flat(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
+    """Nested evidence as (dotted name, text) rows, less the empty ones."""
+    if isinstance(value, msgspec.Struct):
+        value = msgspec.structs.asdict(value)
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _flat(inner, f"{path}.{key}" if path else key)
+    elif isinstance(value, list | tuple | frozenset):
+        items = sorted(value) if isinstance(value, frozenset) else value
+        # Lists of records, such as per-check samples, are for replay and too long to read.
+        if items and not isinstance(items[0], msgspec.Struct | dict | list):
+            yield path, ", ".join(map(str, items))
+    elif value is not None:
+        yield path, str(value)
