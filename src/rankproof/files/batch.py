@@ -1,0 +1,71 @@
+"""What passes between the formats, which know bytes, and the readers, which know meaning."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rankproof.contract import describe_id
+from rankproof.files.options import ReadOptions
+
+Column = Any
+"""A list, a NumPy array or an Arrow array, with an entry for each row."""
+
+SAMPLE_ROWS = 64
+INDEX = "__index_level_0__"
+"""The name of a pandas index that has none of its own."""
+
+
+@dataclass(frozen=True)
+class Scan:
+    """One pass over one file."""
+
+    path: str
+    options: ReadOptions
+    block_bytes: int | None = None
+    """None when the caller will keep every row."""
+    only: list[str] | None = None
+    """The columns needed. A format may give more."""
+    may_map: bool = True
+
+
+@dataclass
+class Batch:
+    """Consecutive rows of a file, as stored."""
+
+    columns: dict[str, Column]
+    size: int
+    untyped: bool = False
+    """The format has no types, so "12" may be a number."""
+    settled: bool = False
+    """The format fixes what each column means, so the column options don't apply."""
+    headerless: bool = False
+    decimal_comma: bool = False
+    """The file's dialect says that "1,234" is a fraction."""
+    total: int | None = None
+    """The rows in the whole file, if its header tells."""
+    file: str = ""
+    start: int = 0
+
+    def place(self, row: int, item_id: object = None) -> str:
+        known = "" if item_id is None else f" (id {describe_id(item_id)})"
+        return f"{self.file}, row {self.start + row:,}{known}"
+
+    def sample(self, name: str) -> list[Any]:
+        """The filled cells among a column's first."""
+        return [cell for cell in cells(self.columns[name][:SAMPLE_ROWS]) if not is_blank(cell)]
+
+
+def cells(column: Column) -> list[Any]:
+    if isinstance(column, list):
+        return column
+    values: list[Any] = column.tolist() if isinstance(column, np.ndarray) else column.to_pylist()
+    return values
+
+
+def is_arrow(column: Column) -> bool:
+    return not isinstance(column, list | np.ndarray)
+
+
+def is_blank(cell: object) -> bool:
+    return cell is None or (isinstance(cell, str) and not cell.strip())

@@ -1,0 +1,83 @@
+"""Parquet, and Arrow's own file and stream formats."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from rankproof.contract import InvalidInput
+from rankproof.files import names
+from rankproof.files.batch import INDEX, SAMPLE_ROWS, Batch, Scan
+from rankproof.files.options import BATCH_BYTES, MAX_LINE_BYTES
+from rankproof.files.sources import is_local, open_binary
+
+
+def _open(path: str) -> Any:
+    """Not mapped: the pages of a map stay resident."""
+    return pa.OSFile(path) if is_local(path) else pa.PythonFile(open_binary(path), "r")
+
+
+def read_parquet(scan: Scan) -> Iterator[Batch]:
+    from pyarrow.parquet import ParquetFile
+
+    with _open(scan.path) as file:
+        parquet = ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+        schema, total = parquet.schema_arrow, parquet.metadata.num_rows
+        only = scan.only and [name for name in scan.only if name in schema.names]
+        if only == []:
+            rows = BATCH_BYTES // 8
+            parts = ((start, min(rows, total - start)) for start in range(0, total, rows))
+            yield from (_batch({}, size, schema, start, total) for start, size in parts)
+            return
+        # Small batches decode within the processor's cache, which is faster than one large read.
+        rows = max(SAMPLE_ROWS, BATCH_BYTES // _row_bytes(parquet.metadata, only))
+        start = 0
+        for part in parquet.iter_batches(rows, columns=only, use_threads=is_local(scan.path)):
+            yield _batch(_columns(part), len(part), schema, start, total)
+            start += len(part)
+
+
+def _row_bytes(metadata: Any, only: list[str] | None) -> int:
+    """The decoded size of a row, in the row group where that is largest."""
+    largest = 64
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        chunks = map(group.column, range(group.num_columns))
+        size = sum(
+            max(chunk.total_uncompressed_size, 4 * chunk.num_values)
+            for chunk in chunks
+            if only is None or chunk.path_in_schema in only
+        )
+        largest = max(largest, size // max(group.num_rows, 1))
+    if largest > MAX_LINE_BYTES:
+        raise InvalidInput(
+            f": a row takes {largest:,} bytes, above the limit of {MAX_LINE_BYTES >> 20} MiB."
+        )
+    return largest
+
+
+def read_arrow(scan: Scan) -> Iterator[Batch]:
+    with _open(scan.path) as file:
+        is_stream = file.read(6) != b"ARROW1"
+        file.seek(0)
+        reader = pa.ipc.open_stream(file) if is_stream else pa.ipc.open_file(file)
+        parts = reader if is_stream else map(reader.get_batch, range(reader.num_record_batches))
+        start = 0
+        for part in parts:
+            part.validate(full=True)  # Offsets come straight from the file.
+            yield _batch(_columns(part), len(part), reader.schema, start, None)
+            start += len(part)
+
+
+def _columns(part: Any) -> dict[str, Any]:
+    names.check_distinct(part.schema.names)
+    return dict(zip(part.schema.names, part.columns, strict=True))
+
+
+def _batch(columns: dict[str, Any], size: int, schema: Any, start: int, total: int | None) -> Batch:
+    """pandas stores an evenly spaced index as a range, in the schema. It is a column too."""
+    for index in (schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict) and (index["name"] or index["start"] or index["step"] != 1):
+            labels = range(index["start"], index["stop"], index["step"])
+            if total in (None, len(labels)) and start + size <= len(labels):
+                columns.setdefault(str(index["name"] or INDEX), list(labels[start : start + size]))
+    return Batch(columns, size, total=total)

@@ -1,0 +1,131 @@
+"""Text with spaces between its fields: word2vec, GloVe, NumPy's savetxt and TREC runs."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, takewhile
+
+from rankproof.contract import InvalidInput
+from rankproof.files import names
+from rankproof.files.batch import SAMPLE_ROWS, Batch, Scan
+from rankproof.files.formats.delimited import read_delimited
+from rankproof.files.formats.text import split_lines, text_chunks
+from rankproof.files.layout import starts_with_ids
+from rankproof.files.numerals import is_number
+from rankproof.files.options import ROW_NUMBERS
+
+NEGATED_TAG = "rankproof-negated-l2"
+"""A TREC score is better when larger, so distances are written below zero, under this tag."""
+
+_FIELD = re.compile(r"[^ \t]+")  # A word may hold other white space, such as U+00A0.
+
+
+def read_spaced(scan: Scan) -> Iterator[Batch]:
+    chunks = text_chunks(scan.path)
+    head = next(chunks, "")
+    lines = (line for chunk in [head] for line in split_lines(chunk) if line.strip())
+    sample = [_FIELD.findall(line) for line, _ in zip(lines, range(SAMPLE_ROWS), strict=False)]
+    role = scan.options.role
+    if not sample:
+        return
+    if role == "results" and any(map(_is_trec, sample)):
+        yield from _read_trec(chain([head], chunks))
+    elif role in ("results", "log") or _is_table(sample):
+        yield from read_delimited(scan)
+    else:
+        yield from _read_words(chain([head], chunks), sample, scan)
+
+
+def _is_trec(fields: list[str]) -> bool:
+    return len(fields) == 6 and fields[3].isdecimal() and is_number(fields[4])
+
+
+def _read_trec(chunks: Iterator[str]) -> Iterator[Batch]:
+    number = 1
+    for chunk in chunks:
+        lines, rows = split_lines(chunk), []
+        for at, line in enumerate(lines, number):
+            fields = line.split()
+            if len(fields) == 6:
+                rows.append(fields)
+            elif fields and not line.startswith("#"):
+                raise InvalidInput(
+                    f", line {at:,}: a TREC run has 6 fields (query Q0 id rank score tag), "
+                    f"but this line has {len(fields):,}."
+                )
+        number += len(lines)
+        columns = {
+            "query_id": [row[0] for row in rows],
+            "id": [row[2] for row in rows],
+            "rank": [row[3] for row in rows],
+            "score": [row[4].lstrip("-") if row[5] == NEGATED_TAG else row[4] for row in rows],
+        }
+        yield Batch(columns, len(rows), untyped=True, settled=True)
+
+
+def _is_table(sample: list[list[str]]) -> bool:
+    """Spreadsheets save tab-separated tables as .txt too."""
+    first = sample[0]
+    titled = len(first) > 1 and names.key(first[0]) in names.KNOWN and not is_number(first[-1])
+    spaced = sum(len(fields) > 1 and is_number(fields[-1]) for fields in sample)
+    commas = sum(fields[-1].count(",") > 0 or fields[-2:][0].endswith(",") for fields in sample)
+    return titled or 2 * spaced <= len(sample) - 1 or commas == len(sample)
+
+
+def _read_words(chunks: Iterator[str], sample: list[list[str]], scan: Scan) -> Iterator[Batch]:
+    promised = _word2vec_header(sample)
+    rows = [fields for fields in sample[bool(promised) :] if _is_row(fields)]
+    width = Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
+    labelled = bool(promised) or _has_words(rows, scan)
+    dim = promised[1] if promised else width - labelled
+    count, header_pending = 0, bool(promised)
+    for chunk in chunks:
+        lines = [line.strip(" \t") for line in split_lines(chunk.replace("\t", " "))]
+        lines = [line for line in lines if line and not _is_comment(line)][header_pending:]
+        count, header_pending = count + len(lines), False
+        if labelled:
+            pairs = [_split_word(line, dim) for line in lines]
+            columns = {"id": [word for word, _ in pairs], "vector": [rest for _, rest in pairs]}
+        else:
+            columns = {"vector": lines}
+        yield Batch(columns, len(lines), untyped=True, settled=True)
+    if promised and count != promised[0]:
+        raise InvalidInput(
+            f": the header promises {promised[0]:,} vectors, but the file holds {count:,}."
+        )
+
+
+def _is_row(fields: list[str]) -> bool:
+    return is_number(fields[-1])
+
+
+def _is_comment(line: str) -> bool:
+    """The word "#" has a vector too."""
+    return line[0] == "#" and not is_number(line.rpartition(" ")[2])
+
+
+def _word2vec_header(sample: list[list[str]]) -> tuple[int, int] | None:
+    """The count and dimension, unless the first line is as wide as the next, and so a vector."""
+    first = sample[0]
+    if len(first) != 2 or not all(map(str.isdecimal, first)):
+        return None
+    if len(sample) > 1 and len(sample[1]) == 2 and (first[1] != "1" or is_number(sample[1][0])):
+        return None
+    return int(first[0]), int(first[1])
+
+
+def _has_words(rows: list[list[str]], scan: Scan) -> bool:
+    if scan.options.id_column in (ROW_NUMBERS, "column1"):
+        return scan.options.id_column == "column1" or not all(is_number(row[0]) for row in rows)
+    return starts_with_ids([row[0] for row in rows], [cell for row in rows for cell in row[1:9]])
+
+
+def _split_word(line: str, dim: int) -> tuple[str, str]:
+    """Some of GloVe's words hold spaces, such as ". . ."."""
+    word, _, rest = line.partition(" ")
+    if rest[:1].isdecimal() or rest[1:2].isdecimal():
+        if rest.count(" ") < dim:
+            return word, rest
+    fields = _FIELD.findall(line)
+    more = len(list(takewhile(lambda field: not is_number(field), fields[1:-dim])))
+    return " ".join(fields[: 1 + more]), " ".join(fields[1 + more :])

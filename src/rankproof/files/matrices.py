@@ -1,0 +1,154 @@
+"""Columns as arrays of numbers. A row that can't be one is reported, so that it can be skipped."""
+
+from collections import Counter
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from rankproof.contract import InvalidInput, Matrix, as_matrix, describe_id
+from rankproof.files.batch import SAMPLE_ROWS, Batch, Column, cells, is_arrow, is_blank
+from rankproof.files.numerals import ambiguous_number, parse_number, parse_vector
+
+Faults = dict[int, InvalidInput]
+"""Errors by row. A message goes after the row's place, so it starts with ": "."""
+
+_PACKED_FLOAT = np.dtype([("tag", "u1"), ("value", ">f8")])
+_FLOAT_TAG = 0xCB
+_decode_floats = msgspec.json.Decoder(list[float]).decode
+_pack = msgspec.msgpack.Encoder().encode
+
+
+def to_matrix(
+    batch: Batch, columns: list[str], dim: int | None, max_dim: int
+) -> tuple[Matrix, Faults]:
+    """The vectors in one column, or spread over several. A row with a fault holds zeros."""
+    if len(columns) > 1:
+        matrix, faults = to_numbers(batch, columns)
+        return _narrowed(matrix) if batch.untyped else matrix, faults
+    column = batch.columns.get(columns[0], [None] * batch.size)
+    if is_arrow(column):
+        from rankproof.files.arrow_columns import as_rows
+
+        column = as_rows(column)
+    if isinstance(column, np.ndarray) and column.ndim == 2 and dim in (None, column.shape[1]):
+        if column.dtype.kind not in "fiu":
+            raise InvalidInput(f"{batch.file}: the vectors hold {column.dtype}, not numbers.", 2)
+        return column.astype(column.dtype.newbyteorder("="), copy=False), {}
+    matrix, faults = _from_cells(list(column), dim, max_dim)
+    return _narrowed(matrix), faults
+
+
+def _narrowed(matrix: Matrix) -> Matrix:
+    """As float32, if that changes no value."""
+    with np.errstate(all="ignore"):
+        if matrix.dtype != np.float64 or (matrix[:1].astype(np.float32) != matrix[:1]).any():
+            return matrix
+        narrow = matrix.astype(np.float32)
+    return narrow if (narrow == matrix).all() else matrix
+
+
+def _from_cells(column: list[Any], dim: int | None, max_dim: int) -> tuple[Matrix, Faults]:
+    rows: dict[int, NDArray[Any]] = {}
+    faults: Faults = {}
+    for position, cell in enumerate(column):
+        try:
+            rows[position] = _as_row(cell, max_dim)
+        except InvalidInput as error:
+            faults[position] = error
+    if dim is None:  # By vote, so that a bad first row doesn't condemn the others.
+        lengths = Counter(
+            len(row) for row, _ in zip(rows.values(), range(SAMPLE_ROWS), strict=False)
+        )
+        dim = lengths.most_common(1)[0][0] if lengths else 0
+    matrix = np.zeros((len(column), dim))
+    for position, row in rows.items():
+        if len(row) == dim:
+            matrix[position] = row
+        else:
+            faults[position] = InvalidInput(
+                f": the vector has dimension {len(row):,}, but the others have {dim:,}.", 1
+            )
+    return matrix, faults
+
+
+def _as_row(cell: Any, max_dim: int) -> NDArray[Any]:
+    if is_blank(cell):
+        raise InvalidInput(": the vector is missing.", 1)
+    if isinstance(cell, str):
+        cell = _from_text(cell, max_dim)
+    elif type(cell) is float:
+        cell = [cell]
+    if type(cell) is list and 0 < len(cell) <= max_dim:
+        if (floats := _as_floats(cell)) is not None:
+            return floats
+        if all(isinstance(value, str) for value in cell):
+            cell = list(map(parse_number, cell))
+        elif bool in set(map(type, cell)):
+            raise InvalidInput(": the vector holds true or false, which is not a number.", 2)
+    return as_matrix([cell], lambda _: "", max_dim=max_dim)[0]  # type: ignore[no-any-return]
+
+
+def _as_floats(values: list[Any]) -> NDArray[Any] | None:
+    """MessagePack writes each float as a tag and 8 bytes, which checks the types and lays the
+    values out in a fraction of the time that NumPy takes over a list."""
+    try:
+        data = _pack(values)
+    except (OverflowError, TypeError, RecursionError, UnicodeError):
+        return None
+    header = 1 if len(values) < 16 else 3 if len(values) < 65536 else 5
+    if len(data) != header + 9 * len(values) or data[header::9].count(_FLOAT_TAG) != len(values):
+        return None
+    return np.frombuffer(data, _PACKED_FLOAT, offset=header)["value"]
+
+
+def _from_text(text: str, max_dim: int) -> Any:
+    if len(text) > 128 * max_dim + 1024:
+        raise InvalidInput(
+            f": {len(text):,} characters are too many for a vector within the limit of "
+            f"{max_dim:,} dimensions.",
+            1,
+        )
+    # Most cells are JSON, or a step from it. With no point in sight, a comma may be a decimal mark.
+    if "." in text:
+        inner = text[1:-1] if text[0] + text[-1] in ("[]", "{}") else text
+        with suppress(msgspec.DecodeError):
+            return _decode_floats(f"[{inner if ',' in inner else inner.replace(' ', ',')}]")
+    return parse_vector(text)
+
+
+def to_numbers(batch: Batch, columns: list[str]) -> tuple[Matrix, Faults]:
+    """The numbers in columns that have one in each cell."""
+    stored: list[Column] = [batch.columns.get(name, [None] * batch.size) for name in columns]
+    if all(map(is_arrow, stored)):
+        from rankproof.files.arrow_columns import as_numbers
+
+        if (matrix := as_numbers(stored)) is not None:
+            return matrix, {}
+    rows = list(zip(*map(cells, stored), strict=True))
+    texts = [cell for row in rows for cell in row if isinstance(cell, str)]
+    if doubtful := ambiguous_number(texts, batch.decimal_comma):
+        row = next(position for position, row in enumerate(rows) if doubtful in row)
+        raise InvalidInput(
+            f"{batch.place(row)}: the mark in {describe_id(doubtful.strip())} could be a decimal "
+            "mark or group thousands. Save the numbers with decimal points and no grouping."
+        )
+    matrix, faults = np.zeros((batch.size, len(columns))), {}
+    for position, values in enumerate(rows):
+        try:
+            matrix[position] = list(map(_as_number, values, columns))
+        except InvalidInput as error:
+            faults[position] = error
+    return matrix, faults
+
+
+def _as_number(cell: Any, column: str) -> float:
+    if type(cell) is float:
+        return cell
+    if is_blank(cell):
+        raise InvalidInput(f": the column {describe_id(column)} is empty.", 2)
+    if isinstance(cell, str):
+        return parse_number(cell)
+    return float(as_matrix([[cell]], lambda _: "")[0, 0])

@@ -1,0 +1,45 @@
+"""What a caller can ask of a reader, and the limits that every reader keeps."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from rankproof.contract import MAX_DIM, Id, Metric
+
+MAX_LINE_BYTES = 64 << 20
+MAX_DOCUMENT_BYTES = 512 << 20
+MAX_NESTING = 64
+BATCH_BYTES = 4 << 20
+ROW_NUMBERS = "#"
+"""As `id_column`: number the rows, whatever columns there are."""
+
+Role = Literal["corpus", "queries", "results", "log"]
+
+
+class Skipped(NamedTuple):
+    """A row that was left out. `row` counts from 0 within `file`."""
+
+    file: str
+    row: int
+    id: Id | None
+    message: str
+
+    def __str__(self) -> str:
+        return self.message
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read a file. `keep_invalid` keeps zero and non-finite vectors, to look at them."""
+
+    id_column: str | None = None
+    vector_column: str | None = None
+    skip_invalid: bool = False
+    metric: Metric = "cosine"
+    on_skip: Callable[[Skipped], object] | None = None
+    keep_invalid: bool = False
+    role: Role = "corpus"
+    max_dim: int = MAX_DIM
+
+
+DEFAULTS = ReadOptions()

@@ -1,0 +1,195 @@
+"""Reading a corpus in blocks, in one process or on a cluster, with the ids of a whole read.
+
+A cluster takes three steps: `survey_shard` on the workers, `plan_shards` on the client, and
+`stream_shard` on the workers. `stream_vectors` needs a survey only when the first ids are text
+that could be integers.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from rankproof.contract.ids import repeated_id_error
+from rankproof.files.batch import Batch, Scan
+from rankproof.files.formats import has_row_count, list_shards, read_batches
+from rankproof.files.ids import IdType, Kind, as_type, batch_ids, id_type
+from rankproof.files.options import BATCH_BYTES, DEFAULTS, ReadOptions, Skipped
+from rankproof.files.pieces import Piece, SameDimension, layout_of, read_pieces
+from rankproof.files.repeats import Fingerprints, Ledger, fingerprints
+from rankproof.files.sources import Source
+from rankproof.files.table import VectorTable, join
+from rankproof.files.vectors import no_vectors_error, with_id_remedy
+
+BLOCK_BYTES = 64 << 20
+_ID_BYTES = 100
+"""What an id costs as a Python object, which is more than a short vector does."""
+
+
+@dataclass
+class Survey:
+    """What one shard's ids are like."""
+
+    path: str
+    rows: int
+    kinds: dict[Kind, str]
+    fingerprints: Fingerprints
+
+
+@dataclass(frozen=True)
+class Shard:
+    """All that a worker must know to give one shard's rows their final ids."""
+
+    path: str
+    start: int
+    rows: int
+    id_type: IdType
+
+
+def stream_vectors(
+    source: Source, options: ReadOptions = DEFAULTS, block_bytes: int = BLOCK_BYTES
+) -> Iterator[VectorTable]:
+    """`read_vectors` in blocks of about `block_bytes`. A repeated id is refused after the last."""
+    paths = list_shards(source)
+    ledger, dimension = Ledger(), SameDimension()
+    kinds: dict[Kind, str] = {}
+    start = kept = 0
+    skipped: Skipped | None = None
+
+    def tables(path: str) -> Iterator[VectorTable]:
+        nonlocal start
+        for piece in _bounded_pieces(path, options, block_bytes):
+            if not kinds and piece.kind in ("digits", "counter"):
+                for batch, _, kind in (found for one in paths for found in _read_ids(one, options)):
+                    kinds.setdefault(kind, batch.place(0))
+            kinds.setdefault(piece.kind, piece.rest.place(0))
+            dimension.check(piece)
+            if (wanted := id_type(kinds)) != "rows":
+                piece.ids = as_type(piece.ids, wanted)
+                ledger.add(fingerprints(piece.ids))
+            yield piece.table(start, wanted, options)
+            start += piece.rest.size
+
+    for path in paths:
+        for block in _blocks(tables(path), block_bytes):
+            kept += len(block)
+            skipped = skipped or next(iter(block.skipped), None)
+            yield block
+    if not kept:
+        raise no_vectors_error(source, skipped)
+    _refuse_repeats(ledger, paths, id_type(kinds), options)
+
+
+def survey_shard(path: str, options: ReadOptions = DEFAULTS) -> Survey:
+    """Count a shard's rows and fingerprint its ids, reading no vectors where the format allows."""
+    rows, prints = 0, [np.empty(0, np.uint64)]
+    kinds: dict[Kind, str] = {}
+    for batch, ids, kind in _read_ids(path, options):
+        rows += batch.size
+        kinds.setdefault(kind, batch.place(0))
+        prints.append(fingerprints(ids))
+    return Survey(path, rows, kinds, np.concatenate(prints))
+
+
+def plan_shards(surveys: Iterable[Survey], options: ReadOptions = DEFAULTS) -> list[Shard]:
+    """Number the rows, settle the ids' type and refuse repeats. `surveys` are in shard order."""
+    ledger, start = Ledger(), 0
+    spans: list[tuple[str, int, int]] = []
+    kinds: dict[Kind, str] = {}
+    for survey in surveys:
+        spans.append((survey.path, start, survey.rows))
+        start += survey.rows
+        kinds = survey.kinds | kinds
+        ledger.add(survey.fingerprints)
+    if not start:
+        raise no_vectors_error(spans[0][0], None)
+    wanted = id_type(kinds)
+    _refuse_repeats(ledger, [path for path, _, _ in spans], wanted, options)
+    return [Shard(*span, wanted) for span in spans]
+
+
+def stream_shard(
+    shard: Shard, options: ReadOptions = DEFAULTS, block_bytes: int = BLOCK_BYTES
+) -> Iterator[VectorTable]:
+    """The blocks that `stream_vectors` would give for this shard."""
+    tables = (
+        piece.table(shard.start + piece.rest.start, shard.id_type, options)
+        for piece in _bounded_pieces(shard.path, options, block_bytes)
+    )
+    return _blocks(tables, block_bytes)
+
+
+def count_rows(source: Source, options: ReadOptions = DEFAULTS) -> int | None:
+    """The rows of all the shards, if their headers tell."""
+    rows = 0
+    for path in list_shards(source):
+        if not has_row_count(path):
+            return None
+        first = next(read_batches(Scan(path, options, BATCH_BYTES, only=[])), Batch({}, 0, total=0))
+        if first.total is None:
+            return None
+        rows += first.total
+    return rows
+
+
+def _bounded_pieces(path: str, options: ReadOptions, block_bytes: int) -> Iterator[Piece]:
+    """A format's batches have sizes of their own, which may be above `block_bytes`."""
+    for piece in read_pieces(Scan(path, options, block_bytes)):
+        size = piece.rest.size
+        step = max(1, block_bytes // max(piece.matrix[0].nbytes, _ID_BYTES if piece.ids else 1))
+        if size <= step:
+            yield piece
+            continue
+        for at in range(0, size, step):
+            rows = slice(at, min(at + step, size))
+            columns = {name: column[rows] for name, column in piece.rest.columns.items()}
+            rest = replace(
+                piece.rest, columns=columns, size=rows.stop - at, start=piece.rest.start + at
+            )
+            span = range(at, rows.stop) if piece.faults else ()
+            faults = {row - at: piece.faults[row] for row in span if row in piece.faults}
+            yield Piece(rest, piece.ids[rows], piece.kind, piece.matrix[rows], faults)
+
+
+def _blocks(tables: Iterable[VectorTable], block_bytes: int) -> Iterator[VectorTable]:
+    """Join small tables, since a search pays for each block."""
+    pending: list[VectorTable] = []
+    size = 0
+    for table in tables:
+        cost = max(table.vectors.nbytes, _ID_BYTES * table.count * (table.ids is not None))
+        if table.other_columns[0].columns:  # Their size is unknown, but a batch's is bounded.
+            cost = max(cost, min(BATCH_BYTES, block_bytes))
+        if pending and size + cost > block_bytes:
+            yield join(pending)
+            size = 0
+        pending.append(table)
+        size += cost
+        if size + cost > block_bytes:
+            yield join(pending)
+            size = 0
+    if pending:
+        yield join(pending)
+
+
+def _read_ids(path: str, options: ReadOptions) -> Iterator[tuple[Batch, list[Any], Kind]]:
+    scan = Scan(path, options, BATCH_BYTES)
+    if first := next(read_batches(scan), None):
+        column = layout_of(first, scan).id
+        for batch in read_batches(replace(scan, only=[column] if column else [])):
+            yield batch, *batch_ids(batch, column)
+
+
+def _refuse_repeats(ledger: Ledger, paths: list[str], wanted: IdType, options: ReadOptions) -> None:
+    if wanted == "rows":
+        return
+    for suspects in ledger.suspects():
+        places: dict[Any, str] = {}
+        for batch, raw, _ in (found for path in paths for found in _read_ids(path, options)):
+            ids = as_type(raw, wanted)
+            for row in np.flatnonzero(np.isin(fingerprints(ids), suspects)).tolist():
+                if ids[row] in places:
+                    raise with_id_remedy(
+                        repeated_id_error(batch.place(row), ids[row], places[ids[row]])
+                    )
+                places[ids[row]] = batch.place(row)

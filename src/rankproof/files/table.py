@@ -1,0 +1,78 @@
+"""Vectors that have been read and validated."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rankproof.contract import Id, Matrix
+from rankproof.files.batch import Batch
+from rankproof.files.metadata import read_metadata
+from rankproof.files.options import Skipped
+
+
+@dataclass
+class VectorTable:
+    """A whole source, or one block of it. Row numbers run on across shards and skipped rows."""
+
+    vectors: Matrix
+    ids: list[Id] | None = None
+    """None when they are `start`, `start + 1` and so on."""
+    skipped: list[Skipped] = field(default_factory=list)
+    start: int = 0
+    numbered: bool = True
+    """Whether the ids are row numbers."""
+    kept: NDArray[np.intp] | None = field(default=None, repr=False)
+    """Which of the rows read are in `vectors`, if any were skipped."""
+    other_columns: list[Batch] = field(default_factory=list, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    @property
+    def count(self) -> int:
+        """The rows read, whether kept or skipped."""
+        return len(self.vectors) + len(self.skipped)
+
+    def rows(self) -> NDArray[np.intp]:
+        """The row number of each vector."""
+        return self.start + (np.arange(len(self)) if self.kept is None else self.kept)
+
+    def id_list(self) -> list[Id]:
+        return self.rows().tolist() if self.ids is None else self.ids
+
+    @cached_property
+    def columns(self) -> dict[str, list[Any]]:
+        """Metadata, `content_hash` and `filter`: for each, a value or None for every vector."""
+        columns = read_metadata(self.other_columns)
+        if self.kept is None:
+            return columns
+        return {name: [values[row] for row in self.kept] for name, values in columns.items()}
+
+
+def join(tables: list[VectorTable]) -> VectorTable:
+    """Consecutive tables as one. It empties the list, so that the rows are never held twice."""
+    if len(tables) == 1:
+        return tables.pop()
+    first = tables[0]
+    joined = VectorTable(first.vectors[:0], start=first.start, numbered=first.numbered)
+    joined.skipped = [row for table in tables for row in table.skipped]
+    joined.other_columns = [batch for table in tables for batch in table.other_columns]
+    if joined.skipped:
+        joined.kept = np.concatenate([table.rows() for table in tables]) - first.start
+    if joined.skipped or not first.numbered:
+        joined.ids = [item for table in tables for item in table.id_list()]
+    parts = [table.vectors for table in tables if len(table)]
+    tables.clear()
+    del first
+    if parts:
+        end = sum(map(len, parts))
+        dtype = np.result_type(*{part.dtype for part in parts})
+        joined.vectors = np.empty((end, parts[0].shape[1]), dtype)
+        while parts:
+            part = parts.pop()
+            joined.vectors[end - len(part) : end] = part
+            end -= len(part)
+    return joined

@@ -1,0 +1,72 @@
+"""Reading a whole corpus, or all the queries."""
+
+from bisect import bisect_right
+from dataclasses import replace
+from itertools import accumulate
+
+from rankproof.contract import InvalidInput, as_ids
+from rankproof.files.batch import Batch, Scan
+from rankproof.files.formats import list_shards
+from rankproof.files.ids import Kind, as_type, id_type
+from rankproof.files.options import DEFAULTS, ROW_NUMBERS, ReadOptions, Skipped
+from rankproof.files.pieces import SameDimension, read_pieces
+from rankproof.files.sources import Source, shown
+from rankproof.files.table import VectorTable, join
+
+
+def read_vectors(source: Source, options: ReadOptions = DEFAULTS) -> VectorTable:
+    """The validated vectors of a file, folder, glob or URL, memory-mapped where possible."""
+    shards = list_shards(source)
+    pieces, dimension = [], SameDimension()
+    kinds: dict[Kind, str] = {}
+    for path in shards:
+        # Several shards are copied into one array, and each map would hold a descriptor till then.
+        for piece in read_pieces(Scan(path, options, may_map=len(shards) == 1)):
+            dimension.check(piece)
+            kinds.setdefault(piece.kind, piece.rest.place(0))
+            pieces.append(piece)
+    if not pieces:
+        raise no_vectors_error(source, None)
+    wanted = id_type(kinds)
+    batches = [piece.rest for piece in pieces]
+    starts = list(accumulate((batch.size for batch in batches), initial=0))
+    if wanted != "rows":
+        for piece in pieces:
+            piece.ids = as_type(piece.ids, wanted)
+        _check_unique([item for piece in pieces for item in piece.ids], batches, starts)
+    tables = [p.table(start, wanted, options) for p, start in zip(pieces, starts, strict=False)]
+    del pieces, piece
+    table = join(tables)
+    if not len(table):
+        raise no_vectors_error(source, table.skipped[0])
+    return table
+
+
+def read_queries(source: Source, options: ReadOptions = DEFAULTS) -> VectorTable:
+    """As `read_vectors`, but from a file that holds both, the queries."""
+    return read_vectors(source, replace(options, role="queries"))
+
+
+def _check_unique(ids: list[object], batches: list[Batch], starts: list[int]) -> None:
+    def place(row: int) -> str:
+        at = bisect_right(starts, row) - 1
+        return batches[at].place(row - starts[at])
+
+    if len(set(ids)) < len(ids):
+        try:
+            as_ids(ids, place)
+        except InvalidInput as error:
+            raise with_id_remedy(error) from None
+
+
+def with_id_remedy(error: InvalidInput) -> InvalidInput:
+    return InvalidInput(
+        f"{error.args[0]} If they are in another column, pass --id-column NAME, or "
+        f"--id-column '{ROW_NUMBERS}' for row numbers.",
+        error.rule,
+    )
+
+
+def no_vectors_error(source: Source, skipped: Skipped | None) -> InvalidInput:
+    cause = f"every row is invalid. The first: {skipped}" if skipped else "it holds no vectors."
+    return InvalidInput(f"{shown(str(source))}: {cause}")
