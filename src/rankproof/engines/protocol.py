@@ -5,17 +5,23 @@ An engine refuses by raising.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from rankproof.contract import Id, SetupError
-from rankproof.engines.traits import Traits
+from rankproof.engines.traits import Capability, Traits
 
 Item = tuple[Any, ...]
 """(id, vector), or (id, vector, metadata) for an engine with that capability."""
 Answer = list[Any]
 """What a search returned. It ought to be (id, score) pairs on the engine's own scale."""
+
+_PADDING = (-1, "")
+
+
+class NotEmpty(SetupError):
+    """A store that should be new holds data, so nothing is written to it."""
 
 
 class Refusal(Exception):
@@ -49,6 +55,8 @@ class Store(Protocol):
 
     def read(self) -> Iterable[Item]: ...
 
+    def fetch(self, ids: Sequence[Id]) -> Iterable[Item]: ...
+
     def index_used(self) -> bool: ...
 
     def close(self) -> None: ...
@@ -66,8 +74,8 @@ class Engine:
         if self.traits.read_only:
             raise SetupError(f"{self.traits.name} is read-only, and this needs an engine to fill.")
         with closing(self.connect(dim)) as store:
-            if not self.traits.stateless and _holds_data(store, dim):
-                raise SetupError(
+            if not self.traits.stateless and _holds_data(store, self.traits, dim):
+                raise NotEmpty(
                     f"{self.traits.name} already holds data, so nothing was written to it. "
                     "Each new instance of an engine must be empty."
                 )
@@ -78,7 +86,19 @@ class Engine:
         return closing(self.connect(self.traits.dim))
 
 
-def _holds_data(store: Store, dim: int) -> bool:
-    with suppress(Exception):  # Some engines refuse to search while they are empty.
-        return bool(store.search([1.0] * dim, 1))
+def _holds_data(store: Store, traits: Traits, dim: int) -> bool:
+    def search() -> bool:
+        return any(hit[0] not in _PADDING for hit in store.search([1.0] * dim, 1))
+
+    def read() -> bool:  # A search can't see vectors of another dimension.
+        return Capability.READ in traits.capabilities and any(True for _ in store.read())
+
+    for probe in (search, read):
+        try:
+            if probe():
+                return True
+        except (Breakdown, SetupError):
+            raise
+        except Exception:  # Some engines refuse to search while they are empty.
+            continue
     return False

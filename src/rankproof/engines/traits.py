@@ -1,11 +1,14 @@
 """What an engine declares about itself. Plain data, so it can be saved and sent as JSON."""
 
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
-from rankproof.contract import Metric, SetupError, direction
+from rankproof.contract import MAX_DIM, Metric, SetupError, direction
+
+_Count = Annotated[int, msgspec.Meta(gt=0)]
+_Error = Annotated[float, msgspec.Meta(gt=0)]
 
 
 class Capability(StrEnum):
@@ -19,6 +22,7 @@ class Capability(StrEnum):
     PAGING = "paging"  # search(offset=...)
     METADATA = "metadata"  # items may be (id, vector, metadata)
     READ = "read"  # read() yields the stored items
+    FETCH = "fetch"  # fetch(ids) yields those of them that are stored
     WAIT = "wait"  # wait() returns once earlier writes are visible
     INDEX_PROOF = "index-proof"  # index_used() says whether the last search used the index
     ARRAYS = "arrays"  # vectors may be passed as NumPy rows, not only as lists
@@ -50,10 +54,11 @@ class Traits(msgspec.Struct, frozen=True, kw_only=True):
     version: str | None = None
     metric: Metric = "cosine"
     scale: ScoreScale = ScoreScale()
-    dim: int | None = None
+    dim: _Count | None = None
     """Set only for an engine that is built for one dimension."""
+    max_dim: _Count = MAX_DIM
     id_type: Literal["str", "int"] = "str"
-    precision: Literal["float64", "float32", "float16", "bfloat16", "int8"] | float | None = None
+    precision: Literal["float64", "float32", "float16", "bfloat16", "int8"] | _Error | None = None
     """A number format or an absolute error. None means that it is to be measured."""
     approximate: bool = False
     capabilities: frozenset[Capability] = frozenset()
@@ -80,7 +85,12 @@ def declared_traits(declarations: dict[str, Any]) -> Traits:
         fields["scale"] = SCALES[fields["scale"]]
     if fields.get("id_type") in (str, int):
         fields["id_type"] = fields["id_type"].__name__
+    if "version" in fields:
+        fields["version"] = str(fields["version"])
     try:
-        return msgspec.convert(fields, Traits, strict=False, from_attributes=True)
+        traits = msgspec.convert(fields, Traits, strict=False, from_attributes=True)
     except msgspec.ValidationError as error:
         raise SetupError(f"{fields['name']}: invalid declaration: {error}") from error
+    if not traits.scale.slope or (traits.scale.squared and traits.metric != "l2"):
+        raise SetupError(f"{traits.name}: its scale doesn't keep the order of {traits.metric}.")
+    return traits
