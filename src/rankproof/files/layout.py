@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 from rankproof.contract import InvalidInput
 from rankproof.files import names
 from rankproof.files.batch import INDEX, Batch
-from rankproof.files.numerals import is_number, looks_like_vector
+from rankproof.files.numerals import is_number, is_whole, looks_like_vector
 from rankproof.files.options import ROW_NUMBERS, ReadOptions
 
 _ENDS_IN_ID = re.compile(r".*(?:[\W_][iI][dD]|[a-z]I[dD])")
 _NUMBERED = re.compile(r"(\D*)([0-9]+)\W?")
-_WHOLE = re.compile(r"\s*-?[0-9]+\s*")
 
 
 class Layout(NamedTuple):
@@ -32,18 +31,23 @@ def find_layout(batch: Batch, options: ReadOptions) -> Layout:
     asked = [] if numbered else names.asked(columns, options.id_column, "--id-column", options.role)
     others = [name for name in columns if name not in vector]
     id_column = asked[0] if asked else None if numbered else _id_column(batch, others, options)
-    rest = [name for name in vector or columns if name not in (id_column, INDEX)]
+    indexes = {id_column, INDEX, *(name for name in columns[:3] if name.startswith("Unnamed: "))}
+    rest = [name for name in vector or columns if name not in indexes]
     return Layout(id_column, rest if vector and rest else _vector_columns(batch, rest))
 
 
 def _id_column(batch: Batch, columns: list[str], options: ReadOptions) -> str | None:
     if batch.headerless:
         first, *rest = batch.columns
-        if first not in columns or not rest or any(map(looks_like_vector, batch.sample(first))):
+        if first not in columns:  # A pattern took in every column, but words can't be a dimension.
+            return (
+                None if _is_numeric(batch, first) or holds_vectors(batch.sample(first)) else first
+            )
+        if not rest or holds_vectors(batch.sample(first)):
             return None
         beside = [cell for name in rest[:8] for cell in batch.sample(name)]
-        given = options.vector_column or not all(map(is_number, beside))
-        return first if given or starts_with_ids(batch.sample(first), beside) else None
+        apart = options.vector_column or any(map(holds_vectors, map(batch.sample, rest[:8])))
+        return first if apart or starts_with_ids(batch.sample(first), beside) else None
     if usual := names.find(columns, *names.IDS[options.role], flag="--id-column"):
         return usual
     if suffixed := list(filter(_ENDS_IN_ID.fullmatch, columns)):
@@ -53,12 +57,14 @@ def _id_column(batch: Batch, columns: list[str], options: ReadOptions) -> str | 
 
 def starts_with_ids(first: list[str], beside: list[str]) -> bool:
     """Whether, with no header, the first column holds ids. `beside` are cells of the others."""
+    if 2 * sum(is_number(cell) and not is_whole(cell) for cell in first) > len(first):
+        return False  # Any text among these fractions is a bad value.
     if not all(is_number(cell) and not re.match(r"\s*0[0-9]", cell) for cell in first):
         return True
-    if not all(map(_WHOLE.fullmatch, first)) or len(set(first)) < len(first):
+    if not all(map(is_whole, first)) or len(set(first)) < len(first):
         return False
     counting = len(first) > 2 and all(int(b) - int(a) == 1 for a, b in pairwise(first))
-    if counting or (len(first) > 1 and not any(map(_WHOLE.fullmatch, beside))):
+    if counting or (len(first) > 1 and not any(map(is_whole, beside))):
         raise InvalidInput(
             ": there is no header, and the first column's integers could be ids or a dimension. "
             f"Pass --id-column column1 if they are ids, or --id-column '{ROW_NUMBERS}' if not."

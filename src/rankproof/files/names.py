@@ -17,6 +17,7 @@ def _tier(words: str) -> Tier:
 
 VECTORS = _tier("vector vectors embedding embeddings emb vec")
 VECTOR_ALIASES = _tier("values features densevector queryvector queryembedding")
+HOLDING_VECTORS = VECTORS | VECTOR_ALIASES | _tier("candidate candidates")
 QUERY_IDS = _tier("queryid queryids qid")
 _PLAIN_IDS = _tier("id ids")
 _ITEM_IDS = _tier(

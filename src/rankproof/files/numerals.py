@@ -31,6 +31,10 @@ def is_number(text: str) -> bool:
     return _NUMBER.fullmatch(text.strip()) is not None
 
 
+def is_whole(text: str) -> bool:
+    return text.strip().removeprefix("-").isdecimal()
+
+
 def looks_like_vector(cell: Any) -> bool:
     if isinstance(cell, str):
         return _OPENING.match(cell) is not None

@@ -6,8 +6,11 @@ from typing import Literal, NamedTuple
 
 from rankproof.contract import MAX_DIM, Id, Metric
 
-MAX_LINE_BYTES = 64 << 20
+MAX_ROW_BYTES = 16 << 20
+MAX_JSON_ROW_BYTES = 64 << 20  # A line may be a whole API response.
 MAX_DOCUMENT_BYTES = 512 << 20
+MAX_CONTAINERS = 4_000_000
+MAX_COLUMNS = 65_536
 MAX_NESTING = 64
 BATCH_BYTES = 4 << 20
 ROW_NUMBERS = "#"

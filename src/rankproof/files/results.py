@@ -52,9 +52,9 @@ def read_results(source: Source, options: ReadOptions = DEFAULTS) -> RankedLists
             scores += _numbers(table, "score")
             ranks += _numbers(table, "rank")
     queries, hits = _one_type(queries, untyped), _one_type(hits, untyped)
-    if len(set(ranks)) > 1 and None not in (
-        r for r, h in zip(ranks, hits, strict=True) if h is not None
-    ):
+    if ranks and ranks.count(ranks[0]) == len(ranks) and None not in (ranks[0], *scores):
+        ranks = [-(score or 0) for score in scores]  # Like trec_eval, some tools leave ranks at 0.
+    if None not in (rank for rank, hit in zip(ranks, hits, strict=True) if hit is not None):
         results.update((query, []) for query in queries)
         order = np.argsort(np.array(ranks, float), kind="stable").tolist()
         queries, hits, scores = (
@@ -154,10 +154,13 @@ def align_results(
     known = set(corpus_ids or ())
     hit_ids = {item for hits in results.values() for item, _ in hits}
     renamed = {item: as_item(item) for item in hit_ids}
-    if results.by_position and corpus_ids and isinstance(corpus_ids[0], str):
-        if known.isdisjoint(renamed.values()):
+    if corpus_ids and isinstance(corpus_ids[0], str) and not known.issuperset(renamed.values()):
+        if results.by_position and known.isdisjoint(renamed.values()):
             rows = range(len(corpus_ids))
             renamed |= {i: corpus_ids[i] for i in hit_ids if isinstance(i, int) and i in rows}
+        else:  # A table's reader drops the spaces around a cell.
+            padded = {str(item).strip(): item for item in corpus_ids}
+            renamed |= {i: padded.get(str(i), str(i)) for i in hit_ids if renamed[i] not in known}
     padding = {item for item in (-1, "-1") if as_item(item) not in known}
     aligned: dict[Id, list[Listed]] = {}
     for query, hits in results.items():

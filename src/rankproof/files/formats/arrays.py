@@ -25,6 +25,7 @@ class Array:
     itemsize: int
     read: Callable[[int, int], NDArray[Any]]
     """Gives the rows from `start` up to `stop`."""
+    readable: bool = True
 
 
 def check_size(promised: int, held: int) -> None:
@@ -91,7 +92,8 @@ def named_arrays(arrays: Mapping[str, Array], scan: Scan) -> Iterator[Batch]:
     if ids:
         columns["id"] = lists.pop(ids)
     for name, array in lists.items():
-        if array.shape[0] == columns["vector"].shape[0] and names.key(name) not in names.KNOWN:
+        aligned = array.shape[0] == columns["vector"].shape[0]
+        if aligned and array.readable and names.key(name) not in names.KNOWN:
             columns[name] = array
     return array_batches(columns, scan)
 

@@ -1,6 +1,8 @@
 """Parquet, and Arrow's own file and stream formats."""
 
+import mmap
 from collections.abc import Iterator
+from contextlib import ExitStack
 from typing import Any
 
 import pyarrow as pa
@@ -8,8 +10,9 @@ import pyarrow as pa
 from rankproof.contract import InvalidInput
 from rankproof.files import names
 from rankproof.files.batch import INDEX, SAMPLE_ROWS, Batch, Scan
-from rankproof.files.options import BATCH_BYTES, MAX_LINE_BYTES
-from rankproof.files.sources import is_local, open_binary
+from rankproof.files.formats.arrays import may_map
+from rankproof.files.options import BATCH_BYTES, MAX_ROW_BYTES
+from rankproof.files.sources import file_bytes, is_local, open_binary
 
 
 def _open(path: str) -> Any:
@@ -48,24 +51,38 @@ def _row_bytes(metadata: Any, only: list[str] | None) -> int:
             if only is None or chunk.path_in_schema in only
         )
         largest = max(largest, size // max(group.num_rows, 1))
-    if largest > MAX_LINE_BYTES:
+    if largest > MAX_ROW_BYTES:
         raise InvalidInput(
-            f": a row takes {largest:,} bytes, above the limit of {MAX_LINE_BYTES >> 20} MiB."
+            f": a row takes {largest:,} bytes, above the limit of {MAX_ROW_BYTES >> 20} MiB."
         )
     return largest
 
 
 def read_arrow(scan: Scan) -> Iterator[Batch]:
-    with _open(scan.path) as file:
+    """One record batch may be the whole file, so it is mapped, and its pages given back in turn."""
+    with ExitStack() as stack:
+        pages = None
+        if may_map(scan) and file_bytes(scan.path):
+            with open_binary(scan.path) as stored:
+                pages = mmap.mmap(stored.fileno(), 0, access=mmap.ACCESS_READ)
+        file = pa.BufferReader(pages) if pages else stack.enter_context(_open(scan.path))
         is_stream = file.read(6) != b"ARROW1"
         file.seek(0)
         reader = pa.ipc.open_stream(file) if is_stream else pa.ipc.open_file(file)
         parts = reader if is_stream else map(reader.get_batch, range(reader.num_record_batches))
         start = 0
-        for part in parts:
-            part.validate(full=True)  # Offsets come straight from the file.
-            yield _batch(_columns(part), len(part), reader.schema, start, None)
-            start += len(part)
+        for part in filter(len, parts):
+            part.validate()
+            step = max(
+                SAMPLE_ROWS, len(part) * (scan.block_bytes or part.nbytes) // (part.nbytes or 1)
+            )
+            for at in range(0, len(part), step):
+                rows = part.slice(at, step)
+                rows.validate(full=True)  # Offsets come straight from the file.
+                yield _batch(_columns(rows), len(rows), reader.schema, start, None)
+                start += len(rows)
+                if pages and scan.block_bytes and hasattr(mmap, "MADV_DONTNEED"):
+                    pages.madvise(mmap.MADV_DONTNEED)
 
 
 def _columns(part: Any) -> dict[str, Any]:

@@ -12,15 +12,15 @@ from rankproof.files.formats.text import split_lines, text_chunks
 _WORTH_ARROW = 1 << 20
 
 
-def read_delimited(scan: Scan) -> Iterator[Batch]:
+def read_delimited(scan: Scan, delimiters: str = ",;\t|") -> Iterator[Batch]:
     chunks = text_chunks(scan.path)
     head = split_lines(next(chunks, ""))
-    dialect = find_dialect(head, scan.options)
+    dialect = find_dialect(head, delimiters, scan.options)
     if dialect is None:
         return
     done = dialect.skipped_lines
     for chunk in chain(["\n".join(head[done:]) + "\n"], chunks):
-        columns = split_regular(chunk, dialect.delimiter, len(dialect.columns))
+        columns = _split_regular(chunk, dialect.delimiter, len(dialect.columns))
         if columns:
             done += len(columns[0])
         else:
@@ -36,33 +36,41 @@ def read_delimited(scan: Scan) -> Iterator[Batch]:
             )
 
 
-def split_regular(chunk: str, delimiter: str, width: int, *, quoted: bool = True) -> list[Column]:
+def _split_regular(chunk: str, delimiter: str, width: int) -> list[Column]:
     """The columns of a large chunk in which every line is one full row. Otherwise, none."""
-    if len(chunk) < _WORTH_ARROW or not width:
+    if len(chunk) < _WORTH_ARROW or not width or delimiter == " ":
         return []
     import pyarrow as pa
-    import pyarrow.compute as pc
     import pyarrow.csv as arrow_csv
 
-    numbers = list(map(str, range(width)))
+    data, numbers = chunk.encode(), list(map(str, range(width)))
     try:
         table = arrow_csv.read_csv(
-            pa.BufferReader(chunk.encode()),
+            pa.BufferReader(data),
             arrow_csv.ReadOptions(
-                column_names=numbers, block_size=2 * len(chunk), use_threads=False
+                column_names=numbers, block_size=len(data) + 1, use_threads=False
             ),
-            arrow_csv.ParseOptions(delimiter, '"' if quoted else False, ignore_empty_lines=False),
-            arrow_csv.ConvertOptions(False, dict.fromkeys(numbers, pa.string())),
+            arrow_csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(
+                check_utf8=False, column_types=dict.fromkeys(numbers, pa.string())
+            ),
         )
     except pa.ArrowInvalid:
         return []
-    last_line = chunk[chunk.rfind("\n", 0, -1) + 1 :]
-    if len(table) != chunk.count("\n", 0, -1) + 1 or (quoted and last_line.count('"') % 2):
+    lines = split_lines(chunk)
+    # Left to the other splitter: cells that span lines, blank rows, and a space before a quote.
+    if len(table) != len(lines) or lines[-1].count('"') % 2:
         return []
-    # A row may be blank, or have a space before its quotes: the other splitter knows those.
-    leading = pc.binary_length(pc.utf8_trim_whitespace(table.column(0)))
-    padded = quoted and '"' in chunk and f'{delimiter} "' in chunk
-    return [] if padded or not pc.min(leading).as_py() else table.columns
+    if not all(line.lstrip(f' \t"{delimiter}') for line in lines):
+        return []
+    return (
+        [] if any('"' in line and _is_padded(line, delimiter) for line in lines) else table.columns
+    )
+
+
+def _is_padded(line: str, delimiter: str) -> bool:
+    before_quotes = line.split('"')[:-1:2]
+    return any(part.endswith(" ") and part.rstrip(" ")[-1:] in delimiter for part in before_quotes)
 
 
 def _split_any(

@@ -46,7 +46,7 @@ def _array(file: IO[bytes], size: int, mapped: bool) -> Array:
     read_header = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
     shape, column_major, dtype = read_header(file)
     if dtype.hasobject:
-        return Array(shape, 8, _refuse_pickle)
+        return Array(shape, 8, _refuse_pickle, readable=False)
     offset = file.tell()
     check_size(math.prod(shape) * dtype.itemsize, size - offset)
     if not column_major or len(shape) != 2:

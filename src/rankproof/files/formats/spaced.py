@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, takewhile
+from itertools import chain, islice, takewhile
 
 from rankproof.contract import InvalidInput
 from rankproof.files import names
@@ -17,21 +17,22 @@ from rankproof.files.options import ROW_NUMBERS
 NEGATED_TAG = "rankproof-negated-l2"
 """A TREC score is better when larger, so distances are written below zero, under this tag."""
 
+_SNIFFED = 1 << 12
 _FIELD = re.compile(r"[^ \t]+")  # A word may hold other white space, such as U+00A0.
 
 
 def read_spaced(scan: Scan) -> Iterator[Batch]:
     chunks = text_chunks(scan.path)
     head = next(chunks, "")
-    lines = (line for chunk in [head] for line in split_lines(chunk) if line.strip())
-    sample = [_FIELD.findall(line) for line, _ in zip(lines, range(SAMPLE_ROWS), strict=False)]
+    lines = islice(filter(str.strip, split_lines(head)), SAMPLE_ROWS)
+    sample = [_FIELD.findall(line, 0, 1 << 20) for line in lines if not _is_comment(line)]
     role = scan.options.role
     if not sample:
         return
     if role == "results" and any(map(_is_trec, sample)):
         yield from _read_trec(chain([head], chunks))
-    elif role in ("results", "log") or _is_table(sample):
-        yield from read_delimited(scan)
+    elif role in ("results", "log") or _is_table(head[:_SNIFFED], sample):
+        yield from read_delimited(scan, "\t,;| ")
     else:
         yield from _read_words(chain([head], chunks), sample, scan)
 
@@ -63,13 +64,12 @@ def _read_trec(chunks: Iterator[str]) -> Iterator[Batch]:
         yield Batch(columns, len(rows), untyped=True, settled=True)
 
 
-def _is_table(sample: list[list[str]]) -> bool:
-    """Spreadsheets save tab-separated tables as .txt too."""
+def _is_table(head: str, sample: list[list[str]]) -> bool:
+    """Spreadsheets save their tables as .txt too."""
     first = sample[0]
     titled = len(first) > 1 and names.key(first[0]) in names.KNOWN and not is_number(first[-1])
-    spaced = sum(len(fields) > 1 and is_number(fields[-1]) for fields in sample)
-    commas = sum(fields[-1].count(",") > 0 or fields[-2:][0].endswith(",") for fields in sample)
-    return titled or 2 * spaced <= len(sample) - 1 or commas == len(sample)
+    spaced = sum(len(fields) > 1 and all(map(is_number, fields[1:][-2:])) for fields in sample)
+    return titled or 2 * spaced < len(sample) or ("\t" in head and " " not in head)
 
 
 def _read_words(chunks: Iterator[str], sample: list[list[str]], scan: Scan) -> Iterator[Batch]:
@@ -80,8 +80,8 @@ def _read_words(chunks: Iterator[str], sample: list[list[str]], scan: Scan) -> I
     dim = promised[1] if promised else width - labelled
     count, header_pending = 0, bool(promised)
     for chunk in chunks:
-        lines = [line.strip(" \t") for line in split_lines(chunk.replace("\t", " "))]
-        lines = [line for line in lines if line and not _is_comment(line)][header_pending:]
+        lines = [line.strip(" ") for line in split_lines(chunk.replace("\t", " "))]
+        lines = [line for line in lines if line.strip() and not _is_comment(line)][header_pending:]
         count, header_pending = count + len(lines), False
         if labelled:
             pairs = [_split_word(line, dim) for line in lines]
@@ -101,7 +101,7 @@ def _is_row(fields: list[str]) -> bool:
 
 def _is_comment(line: str) -> bool:
     """The word "#" has a vector too."""
-    return line[0] == "#" and not is_number(line.rpartition(" ")[2])
+    return line[0] == "#" and not is_number(line.rsplit(maxsplit=1)[-1])
 
 
 def _word2vec_header(sample: list[list[str]]) -> tuple[int, int] | None:
@@ -123,9 +123,8 @@ def _has_words(rows: list[list[str]], scan: Scan) -> bool:
 def _split_word(line: str, dim: int) -> tuple[str, str]:
     """Some of GloVe's words hold spaces, such as ". . ."."""
     word, _, rest = line.partition(" ")
-    if rest[:1].isdecimal() or rest[1:2].isdecimal():
-        if rest.count(" ") < dim:
-            return word, rest
+    if is_number(rest.partition(" ")[0]):
+        return word, rest
     fields = _FIELD.findall(line)
     more = len(list(takewhile(lambda field: not is_number(field), fields[1:-dim])))
     return " ".join(fields[: 1 + more]), " ".join(fields[1 + more :])

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from rankproof.contract import InvalidInput, describe_id
 from rankproof.files.batch import Batch, Scan
 from rankproof.files.formats.arrays import Array, check_size, may_map, named_arrays, stored_array
-from rankproof.files.options import MAX_LINE_BYTES
+from rankproof.files.options import MAX_ROW_BYTES
 from rankproof.files.sources import file_bytes, open_binary
 
 _TYPES = {"BF16": "<u2", "BOOL": "?", "F16": "<f2", "F32": "<f4", "F64": "<f8"} | {
@@ -30,10 +30,10 @@ def read_safetensors(scan: Scan) -> Iterator[Batch]:
     size = file_bytes(scan.path)
     with open_binary(scan.path) as file:
         length = int.from_bytes(file.read(8), "little")
-        if length > min(size - 8, MAX_LINE_BYTES):
+        if length > min(size - 8, MAX_ROW_BYTES):
             raise InvalidInput(
                 f": it promises a header of {length:,} bytes, in a file of {size:,}. "
-                f"The limit is {MAX_LINE_BYTES >> 20} MiB."
+                f"The limit is {MAX_ROW_BYTES >> 20} MiB."
             )
         header = msgspec.json.decode(file.read(length), type=dict[str, Any])
         header.pop("__metadata__", None)

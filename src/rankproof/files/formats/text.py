@@ -9,14 +9,14 @@ from importlib import import_module
 from typing import Any
 
 from rankproof.contract import InvalidInput
-from rankproof.files.options import BATCH_BYTES, MAX_LINE_BYTES
+from rankproof.files.options import BATCH_BYTES, MAX_ROW_BYTES
 from rankproof.files.sources import is_local, open_binary, suffixes
 
 STREAM_MODULES = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 _ARROW_CODECS = {".zst": "zstd", ".lz4": "lz4"}
 
 
-def text_chunks(path: str, line_limit: int = MAX_LINE_BYTES) -> Iterator[str]:
+def text_chunks(path: str, line_limit: int = MAX_ROW_BYTES) -> Iterator[str]:
     """Each chunk ends where a line does, and every line ending becomes "\\n"."""
     with ExitStack() as stack:
         binary = _decompressed(path, stack)

@@ -1,0 +1,227 @@
+"""Results and score logs: reading, writing, and loading what was written as other tools do."""
+
+import csv
+import json
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+
+from rankproof import Index, InvalidInput
+from rankproof.files import (
+    ReadOptions,
+    VectorTable,
+    align_results,
+    atomic_write,
+    check_writable,
+    read_queries,
+    read_results,
+    read_score_log,
+    read_vectors,
+    write_results,
+)
+from tests.files.samples import IDS, VECTORS, big_ann, hdf5, json_lines, vecs, write
+
+EXPECTED = {"q": [("b", 0.9), ("007", 0.5)], "r": [("b", 0.25)]}
+HITS = {query: [{"id": i, "score": s} for i, s in hits] for query, hits in EXPECTED.items()}
+SAME_RESULTS = {
+    "plain.csv": "query_id,id,score\nq,b,0.9\nr,b,0.25\nq,007,0.5\n",
+    "ranked.csv": "Run 3\nQID;Rank;Doc ID;Similarity\nq;2;007;0,5\nq;1;b;0,9\nr;1;b;0,25\n",
+    "lists.csv": "query,ids,scores\nq,['b' '007'],[0.9 0.5]\nr,\"['b']\",[0.25]\n",
+    "a.trec": "q Q0 007 2 0.5 run\nq\tQ0\tb\t1\t0.9\trun\n\nr Q0 b 1 0.25 run\n",
+    "unranked.run": "q Q0 007 0 0.5 run\nq Q0 b 0 0.9 run\nr Q0 b 0 0.25 run\n",
+    "hits.jsonl": json_lines({"query_id": q, "hits": hits} for q, hits in HITS.items()),
+    "search.json": json.dumps({"results": [{"query": q, "hits": h} for q, h in HITS.items()]}),
+    "pairs.json": json.dumps(EXPECTED),
+    "ranx.json": '{"q": {"007": 0.5, "b": 0.9}, "r": {"b": 0.25}}',
+}
+AWKWARD = [
+    "007",
+    "=1+1",
+    "+x",
+    "-x",
+    "@x",
+    "'=x",
+    "a,b",
+    'say "hi"',
+    "é\u2028",
+    "a\nb",
+    " a ",
+    "[1",
+]
+QUERIES = VectorTable(VECTORS[:3] + 1)
+
+
+def search(metric="cosine", ids=None, threshold=None):
+    return Index(VECTORS[: len(ids or IDS)], ids, metric).search_many(
+        QUERIES.vectors, 12, threshold
+    )
+
+
+@pytest.mark.parametrize("name", SAME_RESULTS)
+def test_every_shape_of_results_reads_alike(tmp_path, name):
+    assert read_results(write(tmp_path, name, SAME_RESULTS[name])) == EXPECTED
+
+
+def test_results_are_not_repaired(tmp_path):
+    content = "query_id,id,score\n1,5,0.1\n1,5,0.9\n1,0,\n2,,\n"
+    assert read_results(write(tmp_path, "a.csv", content)) == {
+        1: [(5, 0.1), (5, 0.9), (0, None)],
+        2: [],
+    }
+
+
+def test_ground_truth_is_results_without_its_padding(tmp_path):
+    rows = np.array([[2, 0], [1, -1], [-1, -1]], np.int32)
+    np.save(tmp_path / "a.npy", rows)
+    hdf5(tmp_path / "a.hdf5", neighbors=rows)
+    write(tmp_path, "a.ivecs", vecs(rows))
+    write(tmp_path, "a.ibin", big_ann(rows) + rows.astype("f4").tobytes())
+    write(tmp_path, "a.json", json.dumps(rows.tolist()))
+    for path in tmp_path.iterdir():
+        assert read_results(path) == {0: [(2, None), (0, None)], 1: [(1, None)], 2: []}, path
+
+
+def test_distances_become_scores_only_under_their_own_metric(tmp_path):
+    hdf5(tmp_path / "a.h5", {"distance": "angular"}, neighbors=[[3]], distances=[[0.25]])
+    assert read_results(tmp_path / "a.h5") == {0: [(3, 0.75)]}
+    assert read_results(tmp_path / "a.h5", ReadOptions(metric="l2")) == {0: [(3, None)]}
+
+
+def test_ids_are_aligned_with_the_other_files(tmp_path):
+    queries = VectorTable(VECTORS[:2], ["1", "x"], numbered=False)
+    results = read_results(write(tmp_path, "a.csv", "query_id,id\n1,12\n1,99\n1,-1\n"))
+    assert align_results(results, queries, ["12", "007"]) == {"1": [("12", None), ("99", None)]}
+    results = read_results(write(tmp_path, "a.jsonl", '{"query_id": "0", "id": "12"}'))
+    assert align_results(results, QUERIES, None) == {0: [(12, None)]}
+    results = read_results(write(tmp_path, "a.ivecs", vecs(np.array([[1], [0]], np.int32))))
+    assert align_results(results, queries, ["a", "b"]) == {"1": [("b", None)], "x": [("a", None)]}
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "json", "csv", "tsv", "csv.gz", "parquet", "hdf5"])
+def test_written_results_read_back_exactly(tmp_path, suffix):
+    results, names = search(ids=AWKWARD), ["=q", "007", "c"]
+    queries = VectorTable(QUERIES.vectors, names, numbered=False)
+    corpus = [VectorTable(VECTORS[:12], AWKWARD, numbered=False)]
+    write_results(tmp_path / f"a.{suffix}", names, results, queries=queries, corpus=corpus)
+    found = align_results(read_results(tmp_path / f"a.{suffix}"), queries, AWKWARD)
+    assert found == dict(zip(names, results, strict=True))
+
+
+def test_a_spreadsheet_runs_no_id(tmp_path):
+    write_results(tmp_path / "a.csv", ["=q", "b", "c"], search(ids=AWKWARD))
+    with (tmp_path / "a.csv").open(newline="", encoding="utf-8") as file:
+        cells = [cell for row in csv.reader(file) for cell in row[:2]]
+    assert "'=1+1" in cells
+    assert not any(cell.startswith(tuple("=+-@")) for cell in cells)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "dot", "l2"])
+def test_a_trec_run_sorts_by_score_into_rank_order(tmp_path, metric):
+    results = search(metric, IDS)
+    write_results(tmp_path / "a.trec", None, results, metric=metric)
+    lines = [line.split() for line in (tmp_path / "a.trec").read_text().splitlines()]
+    assert lines == sorted(lines, key=lambda fields: (fields[0], -float(fields[4])))
+    assert [fields[3] for fields in lines[:3]] == ["1", "2", "3"]
+    assert read_results(tmp_path / "a.trec") == dict(enumerate(results))
+
+
+def test_matrices_load_as_the_benchmark_suites_load_them(tmp_path):
+    results = search("l2", threshold=5.5)
+    width = results.ids.shape[1]
+    assert results.counts.min() < width
+    for name in ("a.ivecs", "a.ibin"):
+        write_results(tmp_path / name, None, results, metric="l2")
+    rows = np.fromfile(tmp_path / "a.ivecs", "<i4").reshape(3, width + 1)
+    assert rows.tolist() == [[width, *row] for row in results.ids.tolist()]
+    assert np.fromfile(tmp_path / "a.ibin", "<u4", 2).tolist() == [3, width]
+    ids, distances = np.fromfile(tmp_path / "a.ibin", "<i4", offset=8).reshape(2, 3, width)
+    assert np.array_equal(ids, results.ids)
+    assert np.array_equal(
+        distances.view("<f4")[ids >= 0], np.float32(results.scores[ids >= 0] ** 2)
+    )
+
+
+def test_a_skipped_query_keeps_its_row_in_a_matrix(tmp_path):
+    np.save(tmp_path / "q.npy", np.insert(QUERIES.vectors, 1, 0, axis=0))
+    queries, results = read_queries(tmp_path / "q.npy", ReadOptions(skip_invalid=True)), search()
+    write_results(tmp_path / "a.ivecs", queries.ids, results, queries=queries)
+    found = align_results(read_results(tmp_path / "a.ivecs"), queries, None)
+    assert {query: hits[0][0] for query, hits in found.items()} == dict(
+        zip([0, 2, 3], results.ids[:, 0], strict=True)
+    )
+
+
+def test_hdf5_is_a_whole_ann_benchmarks_data_set(tmp_path):
+    blocks = [VectorTable(VECTORS[:10]), VectorTable(VECTORS[10:].astype(float), start=10)]
+    write_results(tmp_path / "a.hdf5", None, search(), queries=QUERIES, corpus=blocks)
+    with h5py.File(tmp_path / "a.hdf5") as store:
+        assert (store.attrs["distance"], store.attrs["dimension"]) == ("angular", 12)
+        train, test, neighbours = store["train"][:], store["test"][:], store["neighbors"][:]
+        distances = store["distances"][:]
+    near, query = train[neighbours[1]], test[1].astype(float)
+    cosines = near @ query / np.linalg.norm(near, axis=1) / np.linalg.norm(query)
+    assert np.allclose(distances[1], 1 - cosines, rtol=0, atol=1e-14)
+    assert np.array_equal(read_vectors(tmp_path / "a.hdf5").vectors, VECTORS)
+
+
+@pytest.mark.parametrize(
+    "suffix", ["jsonl", "json", "csv", "parquet", "trec", "ivecs", "ibin", "h5"]
+)
+def test_no_hits_can_be_written_and_read(tmp_path, suffix):
+    path, corpus = tmp_path / f"a.{suffix}", [VectorTable(VECTORS)]
+    write_results(path, None, search(threshold=1), queries=QUERIES, corpus=corpus)
+    assert not any(read_results(path).values())
+
+
+@pytest.mark.parametrize(
+    ("name", "ids", "message"),
+    [
+        ("a.ivecs", ["a"], "only integer ids"),
+        ("a.ibin", [2**31], "only integer ids"),
+        ("a.trec", ["a b"], "white space"),
+        ("a.parquet", [2**63], "64 bits"),
+        ("a.xlsx", None, "no format that can be written"),
+        ("gone/a.csv", None, "folder doesn't exist"),
+    ],
+)
+def test_what_a_format_cannot_hold_is_refused_beforehand(tmp_path, name, ids, message):
+    with pytest.raises(InvalidInput, match=message):
+        check_writable(tmp_path / name, None, ids)
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    path = write(tmp_path, "a.csv", "old")
+    path.chmod(0o600)
+    with pytest.raises(KeyboardInterrupt), atomic_write(path) as temporary:
+        temporary.write_text("half")
+        raise KeyboardInterrupt
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+    with atomic_write(path) as temporary:
+        temporary.write_text("new")
+    assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", 0o600)
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "json", "csv", "parquet"])
+def test_a_score_log_reads_alike_from_every_table(tmp_path, suffix):
+    rows = [
+        {"query": [1.0, 2.0], "candidate": [0.0, 0.0], "score": 0.1, "id": "a", "metadata": {"age": 3}},
+        {"query": [3.0, 4.0], "candidate": [0.1, 6.0], "score": -2.0, "id": "a", "metadata": {"age": 5}},
+    ]  # fmt: skip
+    path = write(
+        tmp_path, f"log.{suffix}", json.dumps(rows) if suffix == "json" else json_lines(rows)
+    )
+    if "json" not in suffix:
+        getattr(pd.DataFrame(rows), f"to_{suffix}")(path)
+    log = read_score_log(path)
+    assert (log.queries.tolist(), log.candidates.tolist()) == ([[1, 2], [3, 4]], [[0, 0], [0.1, 6]])
+    assert (log.scores.tolist(), log.ids) == ([0.1, -2], ["a", "a"])
+    assert log.metadata == [{"age": 3}, {"age": 5}]
+
+
+def test_a_bad_row_of_a_score_log_is_named_or_skipped(tmp_path):
+    path = write(tmp_path, "log.csv", "q0,q1,c0,c1,score\n1,2,3,4,nan\n5,6,7,8,0.5\n")
+    with pytest.raises(InvalidInput, match=r"log\.csv, row 0, score: .*not finite"):
+        read_score_log(path)
+    assert read_score_log(path, ReadOptions(skip_invalid=True)).candidates.tolist() == [[7, 8]]
