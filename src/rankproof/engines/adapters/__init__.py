@@ -10,6 +10,15 @@ BUILT_IN = {
         "exact": "exact:Exact",
         "faiss": "faiss:Faiss",
         "hnswlib": "hnswlib:Hnswlib",
+        "usearch": "usearch:Usearch",
+        "chroma": "chroma:Chroma",
+        "qdrant": "qdrant:Qdrant",
+        "lancedb": "lancedb:Lancedb",
+        "milvus": "milvus:Milvus",
+        "sqlite-vec": "sqlite_vec:SqliteVec",
+        "duckdb": "duckdb:Duckdb",
         "pgvector": "pgvector:Pgvector",
+        "redis": "redis:Redis",
+        "langchain": "langchain:Langchain",
     }.items()
 }

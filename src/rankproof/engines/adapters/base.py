@@ -24,6 +24,8 @@ Number = int | str | None
 
 PAGE = 4096
 """Rows per request, when reading or writing many."""
+INDEX_FROM = 256
+"""An index that doesn't follow writes is rebuilt once this many rows are outside it."""
 REPLACES_BY_DELETING = {"upsert": "the engine can't replace an id, so the adapter deletes it first"}
 
 
@@ -81,10 +83,17 @@ class Adapter:
             raise SetupError(f"{self.title}: {problem}. Choose from: {', '.join(found) or 'none'}.")
         return str(given)
 
+    def _id_column(self, given: str | None, names: Collection[str], key: str | None = None) -> str:
+        return self._one_of("id_column", given or key or ("id" if "id" in names else None), names)
+
     def _scratch_folder(self) -> str:
         folder = tempfile.mkdtemp(prefix="rankproof-")
         self._cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
         return folder
+
+    def _private_copy(self, folder: str) -> str:
+        """For an engine that writes to its folder as it opens it. The copy is a snapshot too."""
+        return str(shutil.copytree(folder, Path(self._scratch_folder(), "copy.db")))
 
     @contextmanager
     def _opening(self, path: str | None) -> Iterator[str]:
@@ -125,3 +134,13 @@ def pages(rows: Any, size: int = PAGE) -> Iterator[Any]:
 def threads_for(rows: int, every_core: int) -> int:
     """One thread builds the same graph each time, so that a small witness reproduces."""
     return 1 if rows < 10_000 else every_core
+
+
+def mostly_indexed(unindexed: int, rows: int) -> bool:
+    """Such engines scan the rows outside the index. A few of those don't make a search a scan."""
+    return 20 * unindexed < rows
+
+
+def quoted(identifier: str) -> str:
+    """An identifier in standard SQL."""
+    return '"' + identifier.replace('"', '""') + '"'

@@ -35,6 +35,8 @@ class Faiss(Adapter):
     title = "Faiss"
     version = faiss.__version__
     id_type = "int"
+    _core: Any
+    _mapped: bool
 
     def __init__(
         self,
@@ -65,7 +67,7 @@ class Faiss(Adapter):
         if self._kind == "hnsw":
             self.emulated["delete"] = "HNSW can't remove a vector, so the adapter rebuilds it"
         if isinstance(self._core, _LOSSLESS):  # Decoded vectors are no ground truth.
-            self.capabilities += ["read"]
+            self.capabilities += ["read", "fetch"]
 
     def upsert(self, items: Sequence[Item]) -> None:
         ids, vectors = columns(items)

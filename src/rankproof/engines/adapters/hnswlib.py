@@ -45,13 +45,15 @@ class Hnswlib(Adapter):
         self.approximate = self._choose("index", index, ("hnsw", "flat")) == "hnsw"
         self._only_for(index, "hnsw", ef=ef, m=m, path=path)
         settings = self._numbers(ef=ef, m=m)
-        self.capabilities = ["arrays", "batch", "filter"]
+        self.capabilities = ["arrays", "batch"]
         self.dim = dim
         if not self.approximate:
             self._index = hnswlib.BFIndex(_SPACES[metric], dim)
             self._index.init_index(_FLAT_BYTES // (4 * (dim or 0) + 8))
+            # The same fault rules out its filter.
+            self.emulated = {"k": "BFIndex crashes the process if it can't fill a list"}
             return
-        self.capabilities += ["read", "index-proof"]
+        self.capabilities += ["filter", "read", "fetch", "index-proof"]
         if path is None:
             self._index = hnswlib.Index(_SPACES[metric], dim)
             self._index.init_index(1, M=settings.get("m", 16))
@@ -87,6 +89,8 @@ class Hnswlib(Adapter):
         return self.search_many([query], k, allowed)[0]
 
     def search_many(self, queries: Any, k: int, allowed: Allowed = None) -> list[Hits]:
+        if not self.approximate:
+            k = min(k, self._index.get_current_count())
         keep = None if allowed is None else set(allowed).__contains__
         ids, scores = self._index.knn_query(floats(queries), k, filter=keep)
         return [

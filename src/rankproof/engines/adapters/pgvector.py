@@ -44,7 +44,7 @@ WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f')
   AND (c.relname = $1 AND pg_table_is_visible(c.oid) OR n.nspname || '.' || c.relname = $1)"""
 _COLUMNS = """
 SELECT attname, typname, atttypid::regtype::text,
-  EXISTS (SELECT FROM pg_constraint WHERE conrelid = $1 AND contype = 'p' AND conkey = ARRAY[attnum])
+  (attrelid, 'p', ARRAY[attnum]) IN (SELECT conrelid, contype, conkey FROM pg_constraint)
 FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
 WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
 _INDEXES = """
@@ -86,7 +86,7 @@ class Pgvector(Adapter):
         self._settings = self._numbers(ef=ef, m=m, nlist=nlist, nprobe=nprobe)
         self._kind = index and self._choose("index", index, ("flat", "hnsw", "ivf"))
         self.metric = metric and self._choose("metric", metric, _OPERATORS)
-        self.capabilities = ["arrays", "filter", "paging", "read", "index-proof"]
+        self.capabilities = ["arrays", "filter", "paging", "read", "fetch", "index-proof"]
         if table is None and (column or id_column):
             raise SetupError("pgvector: a column needs its table. Pass -O table=NAME.")
         self._url = server_url("pgvector", url, "postgresql://USER@HOST/DATABASE")
@@ -132,7 +132,7 @@ class Pgvector(Adapter):
         offset: int = 0,
     ) -> Hits:
         self._build_index()
-        values = [floats(query), k, offset]
+        values: list[Any] = [floats(query), k, offset]
 
         def bind(value: Any) -> str:
             values.append(value)
@@ -147,7 +147,7 @@ class Pgvector(Adapter):
         for name, value in (where or {}).items():
             field = self._fields[self._one_of("filter column", name, self._fields)]
             conditions.append(f"{field} IS NULL" if value is None else f"{field} = {bind(value)}")
-        self._last = (
+        self._last: tuple[Any, ...] = (
             f"SELECT {self._shown_id}, {distance} AS distance FROM {self._table} "
             f"WHERE {' AND '.join(conditions)} ORDER BY 2 LIMIT $2 OFFSET $3",
             *values,
@@ -217,8 +217,8 @@ class Pgvector(Adapter):
         types = {name: kind for name, kind, _, _ in described}
         vectors = [name for name, kind in types.items() if kind in _TYPES.values()]
         column = self._one_of("column", column, vectors)
-        keys = [name for name, _, _, is_key in described if is_key] or {"id"} & types.keys()
-        id_column = self._one_of("id_column", id_column or next(iter(keys), None), types)
+        key = next((name for name, _, _, is_key in described if is_key), None)
+        id_column = self._id_column(id_column, types, key)
         self._column, self._type, self._id = (
             self._quote(column),
             types[column],

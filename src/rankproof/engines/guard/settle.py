@@ -1,0 +1,154 @@
+"""Asks an engine for more and more candidates, until no row that it left out could be a hit.
+
+An exact engine leaves out only rows that it scores no better than the last one it returns. Its
+scores lie within the published tolerance of the true ones. So the list is settled once the true
+score at the cut, moved by that tolerance the wrong way, still beats that last score.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rankproof.contract import (
+    Hit,
+    Id,
+    Matrix,
+    Request,
+    SetupError,
+    Vector,
+    direction,
+    unit_rows,
+)
+from rankproof.engines.answers import as_pairs
+from rankproof.engines.guard.rows import Rows
+from rankproof.engines.protocol import Answer, Breakdown, Store
+from rankproof.engines.traits import Capability, Traits
+from rankproof.exact import Index
+from rankproof.judging.tolerance import Tolerance, lengths
+
+_SPARE = 6  # Rows beyond k in the first request. Most searches need no second.
+_GROWTH = 4
+_COMMON_CAP = 4096  # Some engines refuse a larger k.
+_FEW_ALLOWED = 256  # So few are fetched sooner than an engine can filter.
+
+
+class Unsettled(RuntimeError):
+    """The guard can't prove which rows belong in the result, so it returns none."""
+
+
+@dataclass
+class Search:
+    """One validated search. `limit` is how many rows beyond k it may look at."""
+
+    store: Store
+    traits: Traits
+    rows: Rows
+    query: Vector
+    request: Request
+    allowed: list[Id] | None
+    where: Mapping[str, Any] | None
+    limit: int
+    asked_engine: bool = False
+
+    def run(self) -> list[Hit]:
+        k = self.request.k
+        pool = self._pool()
+        is_small = pool is not None and len(pool) <= k + self.limit
+        ceiling = k + self.limit if pool is None else min(k + self.limit, len(pool))
+        if is_small:
+            ceiling = min(ceiling, self._worth_asking())
+        asked, doubt = k + max(_SPARE, k // 4), ""
+        while not (is_small and asked >= ceiling):
+            asked = min(asked, ceiling)
+            answer = self._ask(asked, may_fail=is_small)
+            hits, doubt = self._weigh(answer)
+            ran_dry = len(answer) < asked
+            if not doubt or (ran_dry and pool is None):
+                return hits
+            if ran_dry or asked == ceiling:
+                break
+            asked = min(asked * _GROWTH, _COMMON_CAP) if asked < _COMMON_CAP else asked * _GROWTH
+        if pool is not None and is_small:
+            return self._rank(*self.rows.vectors(pool))
+        raise Unsettled(f"The guard can't settle the top {k:,} of {self.traits.name}: {doubt}")
+
+    def _pool(self) -> Collection[Id] | None:
+        """Every id that could be a hit, if that is known."""
+        if self.where:
+            return None
+        return self.rows.known if self.allowed is None else self.allowed
+
+    def _worth_asking(self) -> int:
+        """From this k on, scoring the whole of a small pool takes the engine's place."""
+        if self.allowed is not None and (self.rows.keeps_copy or len(self.allowed) <= _FEW_ALLOWED):
+            return 0
+        return _COMMON_CAP
+
+    def _ask(self, count: int, may_fail: bool) -> Answer:
+        query = unit_rows(self.query) if self.request.metric == "cosine" else self.query.copy()
+        self.asked_engine = True
+        allowed = self.allowed if Capability.FILTER in self.traits.capabilities else None
+        try:
+            return self.store.search(query, count, allowed=allowed, where=self.where)
+        except (Breakdown, SetupError):
+            raise
+        except Exception:
+            if may_fail and self.traits.approximate:  # hnswlib raises when it can't fill a list.
+                return []
+            raise
+
+    def _weigh(self, answer: Answer) -> tuple[list[Hit], str]:
+        """The best of `answer`, and why they may not be the best of all. No reason: settled."""
+        reported = dict(as_pairs(answer))
+        ids, matrix = self.rows.vectors(reported)
+        permitted = set(ids if self.allowed is None else self.allowed)
+        kept = [row for row, item_id in enumerate(ids) if item_id in permitted]
+        hits = self._rank([ids[row] for row in kept], matrix[kept])
+        cut = hits[-1].score if len(hits) == self.request.k else self.request.threshold
+        if cut is None or not ids:
+            return hits, f"it returned only {len(kept):,} rows. Raise its ef or nprobe, or limit."
+        sign = direction(self.request.metric)
+        scale, precision = self.traits.scale, self.traits.precision or "float32"
+        tolerance = Tolerance(self.request.metric, len(self.query), precision, scale)
+        size = float(lengths(self.query))
+        scores = self._plain_scores(matrix)
+        if not self.traits.approximate:  # Otherwise, what it left out is a matter of recall.
+            for row, item_id in enumerate(ids):
+                low, high = tolerance.interval(scores[row], size, self.rows.longest)
+                score = reported[item_id]
+                value = np.nan if score is None else tolerance.value(score)
+                if not low <= value <= high:
+                    return hits, (
+                        f"it scored a row {score}, where {scale.report(scores[row]):.9g} was due. "
+                        "Declare its scale and precision; `rankproof infer` finds them."
+                    )
+                scores[row] = value
+        low, high = tolerance.interval(cut, size, self.rows.longest)
+        edge = cut if self.traits.approximate else low if sign > 0 else high
+        margin = self._rounding(cut, size)
+        if min(sign * score for score in scores) < sign * edge - margin:
+            return hits, ""
+        return hits, (
+            f"all {len(ids):,} rows that it returned tie with the last hit, or nearly. "
+            "Remove duplicates, or raise limit."
+        )
+
+    def _rounding(self, cut: float, size: float) -> float:
+        """How far a plain float64 score can lie from the exact one."""
+        plain = Tolerance(self.request.metric, len(self.query), "float64")
+        return plain.interval(cut, size, self.rows.longest)[1] - cut
+
+    def _plain_scores(self, matrix: Matrix) -> list[float]:
+        if self.request.metric == "l2":
+            scores = lengths(matrix - self.query)
+        elif self.request.metric == "dot":
+            scores = np.vecdot(matrix, self.query)
+        else:
+            scores = np.vecdot(unit_rows(matrix), unit_rows(self.query))
+        return list(scores.tolist())
+
+    def _rank(self, ids: list[Id], matrix: Matrix) -> list[Hit]:
+        index = Index(matrix, ids, self.request.metric, max_dim=self.traits.max_dim)
+        return index.search(self.query, self.request.k, self.request.threshold)
