@@ -34,6 +34,7 @@ _METRICS = {"cosine": "COSINE", "dot": "IP", "l2": "L2"}
 _INDEXES = {"flat": "FLAT", "hnsw": "HNSW", "ivf": "IVF_FLAT"}
 _SERVER_INDEXES_FROM = 1024  # Rows. A server scans a smaller segment, yet reports it as indexed.
 _PER_REQUEST = 1024
+_LARGEST_PAGE = 16_384
 
 
 class Milvus(Adapter):
@@ -57,7 +58,7 @@ class Milvus(Adapter):
         self._settings = self._numbers(ef=ef, nprobe=nprobe)
         self.capabilities = ["arrays", "batch", "filter", "paging", "read", "fetch", "index-proof"]
         self.read_only = collection is not None or path is not None
-        self._is_server, self._unindexed = url is not None, 0
+        self._is_server, self._unindexed, self._released = url is not None, 0, False
         for logger in ("pymilvus", "milvus_lite"):  # They log each error that they also raise.
             logging.getLogger(logger).setLevel(logging.CRITICAL)
         if url is not None:
@@ -78,10 +79,14 @@ class Milvus(Adapter):
         self.scale = "score^2" if self.metric == "l2" else "score"
 
     def upsert(self, items: Sequence[Item]) -> None:
+        self._unindexed += len(items)
+        if self._unindexed >= (INDEX_FROM if self.approximate else _LARGEST_PAGE):
+            # Before writing: in Milvus Lite, a load can trip over indexing in the background.
+            self._client.release_collection(self._name)
+            self._released = True
         for page in pages(items, _PER_REQUEST):
             rows = [{"id": item[0], "vector": floats(item[1])} for item in page]
             self._client.upsert(self._name, rows)
-        self._unindexed += len(items)
 
     def delete(self, ids: Sequence[str]) -> None:
         for page in pages(list(ids), _PER_REQUEST):
@@ -107,8 +112,7 @@ class Milvus(Adapter):
         where: Where = None,
         offset: int = 0,
     ) -> list[Hits]:
-        if self.approximate and self._unindexed >= INDEX_FROM:
-            self._build_index()
+        self._seal()
         terms = [_equals(name, value) for name, value in (where or {}).items()]
         if allowed is not None:
             terms.append(self._among(allowed))
@@ -128,8 +132,9 @@ class Milvus(Adapter):
         return [list(zip(hits.ids, hits.distances, strict=True)) for hits in found]
 
     def read(self) -> Iterator[Item]:
+        self._seal()
         # The iterator reads every page at the timestamp of the first.
-        rows = self._client.query_iterator(self._name, _PER_REQUEST * 4, output_fields=["*"])
+        rows = self._client.query_iterator(self._name, _LARGEST_PAGE, output_fields=["*"])
         try:
             while page := rows.next():
                 for row in map(dict, page):
@@ -140,6 +145,7 @@ class Milvus(Adapter):
             rows.close()
 
     def fetch(self, ids: Sequence[Any]) -> Iterator[Item]:
+        self._seal()
         for page in pages(list(ids), _PER_REQUEST):
             rows = self._client.query(
                 self._name, self._among(page), [self._column], consistency_level="Strong"
@@ -204,12 +210,12 @@ class Milvus(Adapter):
         names = self._client.list_indexes(self._name, self._column)
         return self._client.describe_index(self._name, self._one_of("index", None, names))
 
-    def _build_index(self) -> None:
-        """Only sealed segments are indexed, and loading waits for their indexes."""
-        self._client.flush(self._name)
-        self._client.release_collection(self._name)
-        self._client.load_collection(self._name)
-        self._unindexed = 0
+    def _seal(self) -> None:
+        """Only sealed segments are indexed, or quick to scan. Loading waits for their indexes."""
+        if self._released:
+            self._client.flush(self._name)
+            self._client.load_collection(self._name)
+            self._unindexed, self._released = 0, False
 
     def _among(self, ids: Sequence[Any]) -> str:
         return f"{self._id} in {_literal(list(ids))}"
