@@ -66,6 +66,9 @@ class Difference(msgspec.Struct, frozen=True):
     before: str | None
     after: str | None
 
+    def __str__(self) -> str:
+        return f"{self.name}: {self.before or 'none'} → {self.after or 'none'}"
+
 
 class Diff(msgspec.Struct, kw_only=True):
     verdict: Literal["unchanged", "allowed", "changed", "inconclusive"]

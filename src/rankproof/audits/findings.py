@@ -7,6 +7,7 @@ import msgspec
 from rankproof.contract import Id, Metric
 
 Verdict = Literal["pass", "fail", "inconclusive"]
+ScoreStatus = Literal["absent", "recognised", "approximate", "unrecognised"]
 
 
 class Fault(msgspec.Struct, frozen=True):
@@ -44,7 +45,7 @@ class WorstQuery(msgspec.Struct, kw_only=True):
 class Scores(msgspec.Struct, kw_only=True):
     """How the engine's scores relate to the vectors."""
 
-    status: Literal["absent", "recognised", "approximate", "unrecognised"]
+    status: ScoreStatus
     formula: str | None = None
     max_error: float | None = None
 

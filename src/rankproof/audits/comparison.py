@@ -1,0 +1,144 @@
+"""Two runs side by side: their shared queries, scored with one thing swapped at a time."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from rankproof.audits.assessment import Assessment, hit_lists
+from rankproof.audits.drift import SAMPLE, displacements, measure_drift
+from rankproof.audits.edits import SLIGHT, Edits
+from rankproof.audits.measures import fingerprints
+from rankproof.audits.pairs import Items, ScoreTable
+from rankproof.audits.scales import Scale
+from rankproof.audits.snapshot import Snapshot
+from rankproof.audits.wording import counted, listed
+from rankproof.contract import Id, Matrix, Metric
+from rankproof.runs.audit import Record
+
+
+class Comparison:
+    """`before` and `after` hold only the shared queries, in the same order."""
+
+    def __init__(self, first: Snapshot, second: Snapshot) -> None:
+        if type(first.ids[0]) is not type(second.ids[0]):
+            first.name_items_as_text()
+            second.name_items_as_text()
+        self.notes: list[str] = []
+        old, new = self._shared_queries(first.record, second.record)
+        self._pools: list[list[Id]] = [
+            [*was.ids, *now.ids, *was.best, *now.best]
+            for was, now in zip(old.answers, new.answers, strict=True)
+        ]
+        mentioned = {item_id for pool in self._pools for item_id in pool}
+        rows = first.find(mentioned), second.find(mentioned)
+        self.edits = Edits(first, second)
+        self.origins = self.edits.origins(*rows)
+        self.query_moved = np.ones(len(self._pools), bool)
+        if first.dim == second.dim:
+            self.query_moved = displacements(old.queries, new.queries) > SLIGHT
+        sample = np.flatnonzero(self.query_moved)[:SAMPLE]
+        self.query_drift = measure_drift(
+            old.queries[sample], new.queries[sample], int(self.query_moved.sum()), len(self._pools)
+        )
+
+        metric = new.settings.metric
+        self.same_metric = old.settings.metric == metric
+        was, now = first.items(rows[0]), second.items(rows[1])
+        earlier = ScoreTable(old.settings.metric, old.queries, was, self._pools)
+        self.new_metric_only = (
+            earlier if self.same_metric else self._swapped(metric, old.queries, was)
+        )
+        """The earlier vectors under the later metric. None where they aren't valid under it."""
+        self.new_queries_only = self.new_metric_only
+        """The later queries against the earlier documents."""
+        outdated = [self.new_metric_only]
+        if self.query_moved.any():
+            self.new_queries_only = self._swapped(metric, new.queries, was)
+            outdated += [self.new_queries_only, self._swapped(metric, old.queries, now)]
+        later = ScoreTable(metric, new.queries, now, self._pools)
+        self.before = Assessment(old, earlier)
+        self.after = Assessment(
+            new, later, [table for table in outdated if table], self._scale_of(self.before)
+        )
+        if self.before.formula != self.after.formula and (scale := self._scale_of(self.after)):
+            # The earlier data may not have told the two apart, as unit vectors hide dot and cosine.
+            self.before = Assessment(old, earlier, likely=scale)
+
+    def __len__(self) -> int:
+        return len(self._pools)
+
+    @cached_property
+    def formula_changed(self) -> bool:
+        """Whether the engine is known to score or rank in another way."""
+        before, after = self.before, self.after
+        if not self.same_metric:
+            return False
+        if before.reading and after.reading:
+            if before.reading.formula and after.reading.formula:
+                return before.formula != after.formula
+            if before.reading.formula or after.reading.formula:
+                # Faultless ranks show that the vectors are current, which leaves only the formula.
+                unread = after if before.reading.formula else before
+                return not any(ranking.faults for ranking in unread.rankings)
+        return before.follows_another_formula != after.follows_another_formula
+
+    def _scale_of(self, run: Assessment) -> Scale | None:
+        return run.reading.scale if self.same_metric and run.reading and run.formula else None
+
+    def _swapped(self, metric: Metric, queries: Matrix, items: Items) -> ScoreTable | None:
+        if queries.shape[1] != items.vectors.shape[1]:
+            return None
+        if metric == "cosine" and not (items.lengths.all() and queries.any(axis=1).all()):
+            return None
+        return ScoreTable(metric, queries, items, self._pools)
+
+    def _shared_queries(self, old: Record, new: Record) -> tuple[Record, Record]:
+        partners = _partners(old, new)
+        reworded = [
+            row
+            for row, partner in partners.items()
+            if len({old.answers[partner].content_hash, new.answers[row].content_hash} - {None}) > 1
+        ]
+        if reworded:
+            ids = [new.answers[row].query for row in reworded]
+            self.notes.append(
+                f"Not compared, because their content hashes differ: {counted(len(ids), 'query')} "
+                f"({listed(ids)})."
+            )
+        if alone := len(old.answers) + len(new.answers) - 2 * len(partners):
+            self.notes.append(
+                f"Not compared, for being in one run only: {counted(alone, 'query')}."
+            )
+        for row in reworded:
+            del partners[row]
+        return _subset(old, list(partners.values())), _subset(new, list(partners))
+
+
+def _partners(old: Record, new: Record) -> dict[int, int]:
+    """For each later query, the row of the same query in the earlier run."""
+    by_id = {str(answer.query): row for row, answer in enumerate(old.answers)}
+    ids = [str(answer.query) for answer in new.answers]
+    partners = {row: by_id[query] for row, query in enumerate(ids) if query in by_id}
+    if old.queries.shape[1] != new.queries.shape[1]:
+        return partners
+    # Row numbers don't survive a reordered file, but the vectors do.
+    was, now = fingerprints(old.queries).tolist(), fingerprints(new.queries).tolist()
+    by_vector = {vector: row for row, vector in enumerate(was)}
+    kept = {row: partner for row, partner in partners.items() if was[partner] == now[row]}
+    found = {row: by_vector[vector] for row, vector in enumerate(now) if vector in by_vector}
+    is_numbered = ids == list(map(str, range(len(ids))))
+    if is_numbered and len(found) - len(kept) > (len(now) - len(kept)) / 2:
+        return found | kept
+    return partners
+
+
+def _subset(record: Record, rows: list[int]) -> Record:
+    lists = hit_lists(record)
+    scores = [score for row in rows for _, score in lists[row]]
+    return replace(
+        record,
+        answers=[record.answers[row] for row in rows],
+        queries=record.queries[rows],
+        scores=None if record.scores is None else np.array(scores, np.float64),
+    )

@@ -1,0 +1,172 @@
+"""`diff`: why the results of two saved audits differ."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from rankproof.audits.attribution import Attribution
+from rankproof.audits.changes import CAUSES, Cause, CauseName, Diff, Difference, QueryChange
+from rankproof.audits.comparison import Comparison
+from rankproof.audits.explanations import Explainer
+from rankproof.audits.filters import filter_key
+from rankproof.audits.findings import Audit
+from rankproof.audits.movement import moves, overlap, rank_overlap
+from rankproof.audits.snapshot import Snapshot
+from rankproof.audits.wording import counted
+from rankproof.contract import InvalidInput
+
+Run = Audit | Path | str
+
+
+def diff(before: Run, after: Run, *, allow: Iterable[str] = ()) -> Diff:
+    """Give every query whose results changed its causes. Those in `allow` don't fail the diff."""
+    allowed = {allow} if isinstance(allow, str) else set(allow)
+    if strangers := allowed.difference(CAUSES):
+        raise InvalidInput(f"allow: {min(strangers)!r} is not one of {', '.join(CAUSES)}.")
+    paths = _path(before), _path(after)
+    runs = Comparison(Snapshot(paths[0]), Snapshot(paths[1]))
+    found = Attribution(runs)
+    was, now = runs.before, runs.after
+    labels = _differences(was.settings.labels, now.settings.labels)
+    explainer = Explainer(found, _changed_settings(runs), labels)
+    causes = _causes(found, explainer, allowed)
+    order = [cause.cause for cause in causes]
+    lists = [(old.ids, new.ids) for old, new in zip(was.answers, now.answers, strict=True)]
+    changes = [
+        QueryChange(
+            query=now.answers[query].query,
+            causes=sorted(names, key=order.index),
+            overlap=overlap(*lists[query]),
+            before=lists[query][0],
+            after=lists[query][1],
+        )
+        for query, names in found.causes.items()
+        if names
+    ]
+    movers, rank_moves = moves(was.answers, now.answers)
+    result = Diff(
+        verdict="unchanged",
+        summary=_summary(runs, changes, causes, explainer),
+        causes=causes,
+        compared=len(runs),
+        overlap=fmean(overlap(*pair) for pair in lists) if lists else None,
+        rank_overlap=fmean(rank_overlap(*pair) for pair in lists) if lists else None,
+        changes=sorted(changes, key=lambda change: change.overlap),
+        movers=movers,
+        rank_moves=rank_moves,
+        query_drift=runs.query_drift,
+        document_drift=runs.edits.drift,
+        added=runs.edits.added,
+        removed=runs.edits.removed,
+        recalls=(was.recall, now.recall),
+        formulas=(was.formula, now.formula),
+        labels=labels,
+        settings=explainer.settings + _differences(_engine_facts(runs, 0), _engine_facts(runs, 1)),
+        notes=_notes(runs),
+        runs=paths,
+    )
+    if causes:
+        result.verdict = "allowed" if all(cause.allowed for cause in causes) else "changed"
+    elif not rank_moves:
+        result.verdict = "inconclusive"
+        lack = "no hits" if lists else "no query in common"
+        result.summary = f"The runs have {lack}, so nothing was compared."
+    return result
+
+
+def _path(run: Run) -> str:
+    path = run.run if isinstance(run, Audit) else run
+    if not isinstance(path, str | os.PathLike):
+        raise InvalidInput("diff compares saved runs. Give each audit an `output` folder.")
+    return str(path)
+
+
+def _causes(found: Attribution, explainer: Explainer, allowed: set[str]) -> list[Cause]:
+    causes = []
+    for name in _likeliest_first(found, explainer):
+        rows = [query for query, names in found.causes.items() if name in names]
+        if not rows:
+            continue
+        ids = [item_id for item_id, _ in found.culprits[name].most_common()]
+        reason, _ = explainer.explain(name, ids)
+        causes.append(
+            Cause(
+                cause=name,
+                queries=[found.after.answers[row].query for row in rows],
+                count=len(rows),
+                explanation=f"{reason[0].upper()}{reason[1:]}.",
+                ids=ids,
+                undecided=explainer.undecided(name),
+                allowed=name in allowed,
+            )
+        )
+    return sorted(causes, key=lambda cause: -cause.count)
+
+
+def _likeliest_first(found: Attribution, explainer: Explainer) -> list[CauseName]:
+    """The order among causes of equal size, which matters most for look-alikes."""
+    order, runs, staleness = list(CAUSES), found.runs, found.staleness[found.after]
+    is_model = runs.query_moved.any() or explainer.labels or runs.edits.looks_reembedded
+    if "model" in found.undecided and not is_model:
+        order.insert(order.index("model"), order.pop(order.index("corpus")))
+    if "stale" in found.undecided and not (staleness.proven or staleness.is_suspected):
+        order.insert(order.index("retrieval"), order.pop(order.index("stale")))
+    return order
+
+
+def _summary(
+    runs: Comparison, changes: list[QueryChange], causes: list[Cause], explainer: Explainer
+) -> str:
+    total = counted(len(runs), "query")
+    if not causes:
+        return f"Nothing changed: the same hits come in the same order for all {total}."
+    # The sentence is about what fails the diff.
+    main = next((cause for cause in causes if not cause.allowed), causes[0])
+    reason, action = explainer.explain(main.cause, main.ids)
+    lingers = any(c.before == c.after and "stale" in c.causes for c in changes)
+    verb = "changed or should have" if lingers else "changed"
+    share = "" if main.count == len(changes) else f", {main.count:,} of them"
+    return f"{len(changes):,} of {total} {verb}{share} because {reason}; {action}."
+
+
+def _differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[Difference]:
+    return [
+        Difference(name, *(None if value is None else str(value) for value in values))
+        for name in {**before, **after}
+        if (values := (before.get(name), after.get(name)))[0] != values[1]
+    ]
+
+
+def _changed_settings(runs: Comparison) -> list[Difference]:
+    was, now = (
+        {name: getattr(run.settings, name) for name in ("k", "threshold", "metric")}
+        for run in (runs.before, runs.after)
+    )
+    for old, new in zip(runs.before.answers, runs.after.answers, strict=True):
+        if filter_key(old.filter) != filter_key(new.filter):
+            name = "filter, such as"
+            was[name], now[name] = (a.filter and json.dumps(a.filter) for a in (old, new))
+            break
+    return _differences(was, now)
+
+
+def _engine_facts(runs: Comparison, which: int) -> dict[str, Any]:
+    settings = (runs.before, runs.after)[which].settings
+    return {
+        "engine": settings.source,
+        "version": settings.version,
+        "precision": settings.precision,
+        **{f"-O {name}": value for name, value in settings.options.items()},
+    }
+
+
+def _notes(runs: Comparison) -> list[str]:
+    notes = list(runs.notes)
+    if (runs.before.reading is None) != (runs.after.reading is None):
+        notes.append("Only one run has scores, so a change of scale would go unseen.")
+    if count := runs.edits.edited_in_vain:
+        notes.append(f"The content hash changed but the vector didn't: {counted(count, 'item')}.")
+    return notes

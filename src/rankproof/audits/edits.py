@@ -1,0 +1,125 @@
+"""What happened to the corpus between two runs, and why each changed vector changed."""
+
+from enum import Enum, auto
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rankproof.audits.drift import SAMPLE, displacements, is_systematic, measure_drift, turns
+from rankproof.audits.measures import Flags, Rows
+from rankproof.audits.snapshot import Snapshot
+from rankproof.audits.survey import CONTENT_HASH
+from rankproof.contract import Id
+
+SLIGHT = 1e-5
+"""A vector that moves less than this, for its length, has only been rounded differently."""
+_EXAMINED = 20_000
+_NEARLY_ALL = 0.99
+_OUTLYING_TURN = 5
+_TOO_MANY_FOR_EDITS = 0.3
+
+
+class Origin(Enum):
+    MODEL = auto()
+    EDITED = auto()
+    RENUMBERED = auto()
+    """The vector was there before, under another id."""
+    UNCLEAR = auto()
+    """Edited or re-embedded."""
+
+
+class Edits:
+    """Changed rows are found by their fingerprints. Of very many, a sample is measured."""
+
+    def __init__(self, before: Snapshot, after: Snapshot) -> None:
+        self._before, self._after = before, after
+        old, new = _common_rows(before, after)
+        self.common = len(old)
+        self.added, self.removed = len(after.ids) - len(new), len(before.ids) - len(old)
+        changed = self._differ(old, new)
+        edited, _ = self._hashes(old, new)
+        self.edited = int((edited & changed).sum())
+        self.edited_in_vain = int((edited & ~changed).sum())
+        """Items whose content changed, and whose vector didn't."""
+
+        examined = np.random.default_rng(0).permutation(np.flatnonzero(changed))[:_EXAMINED]
+        weight = changed.sum() / max(1, len(examined))
+        old, new = old[examined], new[examined]
+        moved = self._moved(old, new)
+        renumbered = moved & self._is_known(new) & ~self._hashes(old, new)[1]
+        # A vector that matches another by itself is an edit; many that do are a new numbering.
+        self._is_renumbering = renumbered.sum() > max(1, moved.sum() / 2)
+        self.renumbered = round(weight * renumbered.sum()) * self._is_renumbering
+        embedded = moved & ~edited[examined] & ~(renumbered & self._is_renumbering)
+        count = round(weight * embedded.sum())
+        old, new = old[embedded][:SAMPLE], new[embedded][:SAMPLE]
+        was, now = before.vectors(old), after.vectors(new)
+        self.drift = measure_drift(was, now, count, self.common)
+        self.is_partial = 0 < count < _NEARLY_ALL * (self.common - self.edited - self.renumbered)
+        self._usual_turn = np.inf
+        if count and before.dim == after.dim:
+            self._usual_turn = float(np.quantile(turns(was, now), 0.25))
+        self.looks_reembedded = self.is_partial and (
+            count >= _TOO_MANY_FOR_EDITS * self.common
+            or self.drift.kind == "rotation"
+            or self._usual_turn < 0.2
+            or is_systematic(was, now)
+        )
+
+    def origins(self, before: dict[Id, int], after: dict[Id, int]) -> dict[Id, Origin]:
+        """Why each of these items moved, if it did. They map to their rows in each run."""
+        ids = [item_id for item_id in before if item_id in after]
+        old, new = (np.array([rows[i] for i in ids], np.int64) for rows in (before, after))
+        moved = np.flatnonzero(self._differ(old, new))
+        moved = moved[self._moved(old[moved], new[moved])]
+        old, new = old[moved], new[moved]
+        origins = np.full(len(moved), Origin.MODEL)
+        if self._before.dim == self._after.dim:
+            turned = turns(self._before.vectors(old), self._after.vectors(new))
+            # No edit changes only a vector's length, but one stands out from a model's noise.
+            limit = SLIGHT if self.is_partial else max(0.05, _OUTLYING_TURN * self._usual_turn)
+            origins[turned > limit] = Origin.UNCLEAR
+        if self._is_renumbering:
+            origins[self._is_known(new)] = Origin.RENUMBERED
+        edited, unedited = self._hashes(old, new)
+        origins[edited], origins[unedited] = Origin.EDITED, Origin.MODEL
+        return {ids[at]: origin for at, origin in zip(moved.tolist(), origins, strict=True)}
+
+    def _differ(self, old: Rows, new: Rows) -> Flags:
+        differ: Flags = self._before.fingerprints[old] != self._after.fingerprints[new]
+        return differ | (self._before.dim != self._after.dim)
+
+    def _moved(self, old: Rows, new: Rows) -> Flags:
+        if self._before.dim != self._after.dim:
+            return np.ones(len(old), bool)
+        return displacements(self._before.vectors(old), self._after.vectors(new)) > SLIGHT
+
+    def _is_known(self, new: Rows) -> Flags:
+        """Whether each of these vectors of the later run is somewhere in the earlier one."""
+        if not len(new) or self._before.dim != self._after.dim:
+            return np.zeros(len(new), bool)
+        known, prints = np.sort(self._before.fingerprints), self._after.fingerprints[new]
+        return known.take(np.searchsorted(known, prints), mode="clip") == prints  # type: ignore[no-any-return]
+
+    def _hashes(self, old: Rows, new: Rows) -> tuple[Flags, Flags]:
+        """Which items' content is known to have changed, and which is known not to have."""
+        columns = [run.columns.get(CONTENT_HASH) for run in (self._before, self._after)]
+        if columns[0] is None or columns[1] is None:
+            return np.zeros(len(old), bool), np.zeros(len(old), bool)
+        was, now = _texts(columns[0], old), _texts(columns[1], new)
+        known = (was != "") & (now != "")
+        return known & (was != now), known & (was == now)
+
+
+def _texts(column: list[object], rows: Rows) -> NDArray[np.object_]:
+    cells = map(column.__getitem__, rows.tolist())
+    return np.array(["" if cell is None else str(cell) for cell in cells], object)
+
+
+def _common_rows(before: Snapshot, after: Snapshot) -> tuple[Rows, Rows]:
+    """The rows, in each run, of the ids that are in both."""
+    size = min(len(before.ids), len(after.ids))
+    if before.ids[:size] == after.ids[:size]:
+        return np.arange(size), np.arange(size)
+    old = np.array([before.row_of.get(item_id, -1) for item_id in after.ids], np.int64)
+    return old[old >= 0], np.flatnonzero(old >= 0)

@@ -1,0 +1,119 @@
+"""Name each fault in a run's hit lists, at the engine's own precision."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from rankproof.audits.assessment import Assessment
+from rankproof.audits.findings import Fault, FaultGroup
+from rankproof.audits.scales import Plain
+from rankproof.contract import Id
+from rankproof.engines import ScoreScale
+from rankproof.judging import Fault as ListFault
+from rankproof.judging import FaultKind, Tolerance, judge
+
+STALE = "stale-score"
+FILTERED = "filtered-out"
+REFUSED = "refused"
+_EXAMPLES = 5
+_Found = tuple[str, int, Id | None, str]
+"""The kind, the query's row, the item and the detail."""
+
+
+def find_faults(
+    run: Assessment, invalid: Mapping[Id | None, str]
+) -> tuple[list[FaultGroup], dict[int, list[str]]]:
+    """The faults by kind, the fatal ones first; and each faulty query's kinds."""
+    by_kind: dict[str, list[_Found]] = defaultdict(list)
+    by_query: dict[int, list[str]] = defaultdict(list)
+    for found in (*_score_faults(run), *_list_faults(run, invalid)):
+        kind, query = found[:2]
+        by_kind[kind].append(found)
+        if kind not in by_query[query]:
+            by_query[query].append(kind)
+    tolerated = _tolerated(run)
+    groups = [
+        FaultGroup(
+            kind=kind,
+            fatal=kind not in tolerated,
+            count=len(faults),
+            queries=len({query for _, query, _, _ in faults}),
+            ids=[i for i, _ in Counter(f[2] for f in faults).most_common() if i is not None],
+            examples=[
+                Fault(run.answers[query].query, item_id, detail)
+                for _, query, item_id, detail in faults[:_EXAMPLES]
+            ],
+        )
+        for kind, faults in by_kind.items()
+    ]
+    # A stale vector also causes misses, so it leads however few it is.
+    groups.sort(key=lambda group: (not group.fatal, group.kind != STALE, -group.queries))
+    return groups, by_query
+
+
+def _tolerated(run: Assessment) -> set[str]:
+    if run.settings.min_recall is None:
+        return set()
+    kinds = {FaultKind.MISSED.value, FaultKind.SHORT_LIST.value}
+    # Without scores to go by, a quantised index's order can't be told from a wrong one.
+    has_scores = run.reading is not None and run.reading.status == "recognised"
+    return kinds if has_scores or _own_scale(run) else kinds | {FaultKind.WRONG_ORDER.value}
+
+
+def _own_scale(run: Assessment) -> ScoreScale | None:
+    """The scale of the engine's scores, if they are the metric's and so can judge its order."""
+    reading = run.reading
+    if reading and reading.formula and not reading.boost and isinstance(reading.scale, Plain):
+        return reading.scale.scale
+    return None
+
+
+def _score_faults(run: Assessment) -> Iterator[_Found]:
+    for query, hits in enumerate(run.lists):
+        for rank, (item_id, score) in enumerate(hits, 1):
+            if score is not None and not math.isfinite(score):
+                yield FaultKind.NON_FINITE.value, query, item_id, f"rank {rank} scores {score}"
+    if run.reading and run.reading.formula:
+        kind = STALE if run.reading.status == "recognised" else FaultKind.WRONG_SCORE.value
+        for at in np.flatnonzero(run.reading.unexplained).tolist():
+            got, expected = run.reported[at], run.reading.expected[at]
+            yield kind, *run.scored[at], f"scores {got:.7g}, but its vector gives {expected:.7g}"
+
+
+def _list_faults(run: Assessment, invalid: Mapping[Id | None, str]) -> Iterator[_Found]:
+    settings, scale = run.settings, _own_scale(run)
+    dim = run.record.queries.shape[1]
+    tolerance = Tolerance(settings.metric, dim, settings.precision, scale or ScoreScale())
+    for query, (answer, truth) in enumerate(zip(run.answers, run.truths, strict=True)):
+        if answer.refusal is not None:
+            yield REFUSED, query, None, answer.refusal
+            continue
+        hits = run.lists[query] if scale else [(item_id, None) for item_id in answer.ids]
+        for fault in judge(hits, truth, tolerance, settings.k, settings.threshold).faults:
+            if fault.kind in (FaultKind.WRONG_SCORE, FaultKind.NON_FINITE):
+                continue  # The reading has judged scores, with room for printed digits.
+            rank = (fault.position or 0) + 1
+            if fault.kind != FaultKind.UNKNOWN_ID:
+                true = truth.scores.get(fault.id)  # type: ignore[arg-type]
+                yield fault.kind.value, query, fault.id, _detail(fault, rank, true)
+            elif fault.id in run.table.items.rows:
+                yield FILTERED, query, fault.id, f"rank {rank} doesn't pass the query's filter"
+            else:
+                cause = "has an invalid vector" if fault.id in invalid else "isn't in the corpus"
+                yield fault.kind.value, query, fault.id, f"rank {rank} {cause}"
+
+
+def _detail(fault: ListFault, rank: int, true: float | None) -> str:
+    match fault.kind:
+        case FaultKind.MISSED:
+            return f"belongs at rank {rank}, with a true score of {true:.7g}"
+        case FaultKind.WRONG_ORDER:
+            return f"rank {rank} is better than a hit above it"
+        case FaultKind.REPEATED_ID:
+            return f"comes again at rank {rank}"
+        case FaultKind.THRESHOLD:
+            return f"rank {rank} is past the threshold, with a true score of {true:.7g}"
+        case _:
+            return f"{fault.observed:g} hits in place of {fault.expected:g}"

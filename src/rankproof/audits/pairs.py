@@ -1,0 +1,84 @@
+"""The few corpus items that hit lists mention, and their exact scores against the queries."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from rankproof.audits.measures import Floats, Rows, lengths
+from rankproof.contract import Id, Matrix, Metric
+from rankproof.exact import pair_scores
+from rankproof.runs.audit import Columns
+
+
+@dataclass
+class Items:
+    rows: dict[Id, int]
+    vectors: Matrix
+    columns: Columns
+
+    @cached_property
+    def lengths(self) -> Floats:
+        return lengths(self.vectors)
+
+    @cached_property
+    def length_of(self) -> dict[Id, float]:
+        return dict(zip(self.rows, self.lengths.tolist(), strict=True))
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Pairs of a query and an item, with the true score of each."""
+
+    metric: Metric
+    queries: Matrix
+    items: Items
+    query_rows: Rows
+    item_rows: Rows
+    scores: Floats
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def take(self, positions: Rows) -> "Pairs":
+        return replace(
+            self,
+            query_rows=self.query_rows[positions],
+            item_rows=self.item_rows[positions],
+            scores=self.scores[positions],
+        )
+
+    def vectors(self) -> tuple[Floats, Floats]:
+        left, right = self.queries[self.query_rows], self.items.vectors[self.item_rows]
+        return left.astype(np.float64), right.astype(np.float64)
+
+
+class ScoreTable:
+    """The true score of each query against those ids of its pool that are among `items`."""
+
+    def __init__(
+        self, metric: Metric, queries: Matrix, items: Items, pools: Iterable[Iterable[Id]]
+    ) -> None:
+        self.metric, self.queries, self.items = metric, queries, items
+        self.query_lengths: list[float] = lengths(queries).tolist()
+        known = [[item for item in dict.fromkeys(pool) if item in items.rows] for pool in pools]
+        query_rows = np.repeat(np.arange(len(known)), [len(pool) for pool in known])
+        item_rows = np.array([items.rows[item] for pool in known for item in pool], np.int64)
+        scores = iter(pair_scores(queries, items.vectors, query_rows, item_rows, metric).tolist())
+        self.scores: list[dict[Id, float]] = [
+            dict(zip(pool, scores, strict=False)) for pool in known
+        ]
+
+    def pairs(self, hits: Sequence[tuple[int, Id]]) -> tuple[Rows, Pairs]:
+        """Which of `hits`, each a query's row and an id, are in the table; and those as pairs."""
+        found = [at for at, (query, item) in enumerate(hits) if item in self.scores[query]]
+        kept = [hits[at] for at in found]
+        return np.array(found, np.int64), Pairs(
+            self.metric,
+            self.queries,
+            self.items,
+            np.array([query for query, _ in kept], np.int64),
+            np.array([self.items.rows[item] for _, item in kept], np.int64),
+            np.array([self.scores[query][item] for query, item in kept], np.float64),
+        )

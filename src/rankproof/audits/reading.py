@@ -1,0 +1,182 @@
+"""Work out what an engine's scores mean, and which of them don't belong to their item's vector."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from rankproof.audits.findings import ScoreStatus
+from rankproof.audits.measures import Flags, Floats, Rows
+from rankproof.audits.pairs import Pairs
+from rankproof.audits.scales import Inferred, Monotone, Plain, Scale, plain_scales, rounding_error
+from rankproof.runs.audit import Settings
+
+_SAMPLE = 300
+_ENOUGH_TO_INFER = 8
+_ENOUGH_FOR_A_CURVE = 30
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The arrays have an entry for each hit."""
+
+    scale: Scale
+    status: ScoreStatus
+    expected: Floats
+    slack: Floats
+    sound: Flags
+    """The score is right for the item's current vector."""
+    outdated: Flags
+    """It isn't, but it is right for the earlier vectors that were given."""
+    boost: str = ""
+    """What the engine adds to `scale`, item by item."""
+
+    @property
+    def formula(self) -> str | None:
+        return None if self.status == "unrecognised" else self.scale.formula + self.boost
+
+    @cached_property
+    def unexplained(self) -> Flags:
+        return ~(self.sound | self.outdated)
+
+
+def read_scores(
+    pairs: Pairs,
+    scores: Floats,
+    settings: Settings,
+    earlier: Sequence[tuple[Rows, Pairs]] = (),
+    likely: Scale | None = None,
+) -> Reading:
+    """`scores` are finite. `earlier` holds some of the same hits, with older vectors."""
+    with np.errstate(all="ignore"):
+        return _Reader(pairs, scores, settings, earlier).read(likely)
+
+
+class _Reader:
+    def __init__(
+        self,
+        pairs: Pairs,
+        scores: Floats,
+        settings: Settings,
+        earlier: Sequence[tuple[Rows, Pairs]],
+    ) -> None:
+        self._pairs, self._scores, self._settings, self._earlier = pairs, scores, settings, earlier
+        self._rounding = rounding_error(scores)
+
+    def read(self, likely: Scale | None) -> Reading:
+        plain = self._best_plain()
+        if not plain.unexplained.any():
+            return plain
+        hinted = self._try(likely) if likely else plain
+        if not hinted.unexplained.any():
+            return hinted
+        best = min(plain, hinted, key=self._misfit)
+        inferred = self._infer(best)
+        if inferred and not inferred.unexplained.any():
+            return inferred
+        if boosted := self._boosted(plain):
+            return boosted
+        if inferred and self._is_better(inferred, best):
+            best = inferred
+        if self._has_outliers(best):
+            return best
+        if best is plain and (curve := self._curve(plain)):
+            return curve
+        is_close = best is inferred or self._is_close(best)
+        return replace(best, status="approximate" if is_close else "unrecognised")
+
+    def _try(self, scale: Scale) -> Reading:
+        precision = self._settings.precision
+        expected, slack = scale.expect(self._pairs, precision)
+        slack = slack + self._rounding
+        sound = np.abs(self._scores - expected) <= slack
+        outdated = np.zeros(len(sound), bool)
+        for hits, pairs in self._earlier:
+            doubtful = np.flatnonzero(~sound[hits])
+            same_dim = pairs.queries.shape[1] == self._pairs.queries.shape[1]
+            if len(doubtful) and (same_dim or not isinstance(scale, Inferred)):
+                old, old_slack = scale.expect(pairs.take(doubtful), precision)
+                at = hits[doubtful]
+                outdated[at] |= np.abs(self._scores[at] - old) <= old_slack + self._rounding[at]
+        return Reading(scale, "recognised", expected, slack, sound, outdated)
+
+    def _errors(self, reading: Reading) -> Floats:
+        errors = np.nan_to_num(np.abs(self._scores - reading.expected), nan=np.inf)
+        return np.where(reading.outdated, 0, errors)
+
+    def _misfit(self, reading: Reading) -> tuple[float, float]:
+        """A few matches by chance count for nothing: then the typical error decides."""
+        share = float(reading.unexplained.mean())
+        return 1.0 if share > 0.95 else share, float(np.median(self._errors(reading)))
+
+    def _best_plain(self) -> Reading:
+        readings = []
+        for scale in plain_scales(self._pairs.metric, self._settings.scale):
+            readings.append(self._try(scale))
+            if (self._errors(readings[-1]) <= 1e-4 * np.ptp(self._scores)).all():
+                break
+        return min(readings, key=self._misfit)
+
+    def _infer(self, known: Reading) -> Reading | None:
+        errors = self._errors(known)
+        if known.unexplained.sum() < _ENOUGH_TO_INFER or errors.max() < 0.01 * self._scores.std():
+            return None
+        from rankproof.formulas import explain_scores
+
+        sample = np.random.default_rng(0).permutation(len(errors))[:_SAMPLE]
+        inference = explain_scores(*self._pairs.take(sample).vectors(), self._scores[sample])
+        return None if inference.verdict == "unknown" else self._try(Inferred(inference))
+
+    def _is_better(self, inferred: Reading, known: Reading) -> bool:
+        """A fit always gains a little on a quantised engine's bias. That is no new formula."""
+        gain = np.median(self._errors(known)) > 10 * np.median(self._errors(inferred))
+        return bool(gain) and not self._has_outliers(known)
+
+    def _has_outliers(self, reading: Reading) -> bool:
+        """Whether the wrong scores stand apart from the right ones, unlike the tail of noise."""
+        wrong = reading.unexplained
+        ratios = np.nan_to_num(self._errors(reading) / reading.slack, posinf=np.inf)
+        if wrong.mean() > 0.95:  # Matches by chance would be spread evenly over the slack.
+            return bool((~wrong).sum() > 4 and np.median(ratios[~wrong]) < 0.05)
+        noise = min(50 * np.median(ratios[~wrong]), 12 * np.median(ratios))
+        return bool(np.median(ratios[wrong]) > noise)
+
+    def _boosted(self, plain: Reading) -> Reading | None:
+        """Recognise a boost: the error of a stale vector would differ from query to query."""
+        wrong = np.flatnonzero(plain.unexplained & (self._errors(plain) > 20 * plain.slack))
+        scores, expected, slack = self._scores[wrong], plain.expected[wrong], plain.slack[wrong]
+        forms = [(" + a constant for each item", scores - expected, slack)]
+        if self._pairs.metric == "cosine":  # Otherwise it may as well be a stale length.
+            factors = scores / expected
+            forms.append((", times a constant for each item", factors, slack * factors / expected))
+        for boost, effects, allowed in forms:
+            by_item = defaultdict(list)
+            for at, item in enumerate(self._pairs.item_rows[wrong].tolist()):
+                by_item[item].append(at)
+            groups = [rows for rows in by_item.values() if len(rows) > 1]
+            groups = groups if len(groups) > 2 else [list(range(len(wrong)))] * (len(wrong) > 4)
+            steady = [
+                np.ptp(effects[rows]) <= 2 * np.abs(allowed[rows]).max()
+                for rows in groups
+                if np.ptp(expected[rows]) > 20 * slack[rows].max()
+            ]
+            if steady and all(steady):
+                return replace(plain, sound=~plain.outdated, boost=boost)
+        return None
+
+    def _curve(self, plain: Reading) -> Reading | None:
+        too_near = np.median(self._errors(plain)) < 0.05 * self._scores.std()
+        if too_near or len(np.unique(self._scores)) < _ENOUGH_FOR_A_CURVE:
+            return None
+        curve = self._try(Monotone.through(self._pairs, self._scores))
+        return None if curve.unexplained.any() else curve
+
+    def _is_close(self, reading: Reading) -> bool:
+        """Whether the scores are the expected ones with noise, as from a quantised index."""
+        offset = reading.scale.scale.offset if isinstance(reading.scale, Plain) else 0
+        error = np.median(self._errors(reading)) / np.median(np.abs(reading.expected - offset))
+        if error < 0.01 or len(self._scores) < 3:
+            return bool(error < 0.01)
+        return bool(error < 0.5 and np.corrcoef(reading.expected, self._scores)[0, 1] > 0.2)

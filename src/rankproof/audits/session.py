@@ -1,0 +1,125 @@
+"""One audit from start to end: collect the answers, pass over the corpus, judge, and save."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from rankproof.audits.asking import Interview, Replies
+from rankproof.audits.assessment import Assessment, Listed
+from rankproof.audits.corpus import Corpus
+from rankproof.audits.filters import as_filter
+from rankproof.audits.findings import Audit
+from rankproof.audits.given import aligned_lists
+from rankproof.audits.pairs import ScoreTable
+from rankproof.audits.survey import CONTENT_HASH, Survey
+from rankproof.audits.verdict import conclude
+from rankproof.audits.wording import counted
+from rankproof.contract import InvalidInput, Matrix, Request, Results, describe_id, direction
+from rankproof.engines import Capability, Engine, Store
+from rankproof.files import RankedLists, VectorTable
+from rankproof.runs.audit import KIND, Answer, Record, RunWriter, Settings
+from rankproof.runs.folder import new_run
+
+Progress = Callable[[int, int | None], None]
+
+
+@dataclass
+class Session:
+    corpus: Corpus
+    queries: VectorTable
+    settings: Settings
+    progress: Progress
+    notes: list[str] = field(default_factory=list)
+    elsewhere: Callable[[Matrix], Results] | None = None
+    """Searches the corpus on a cluster."""
+
+    def __post_init__(self) -> None:
+        self.request = Request(self.settings.metric, self.settings.k, self.settings.threshold)
+        if not len(self.queries):
+            raise InvalidInput("There are no valid queries, so there is nothing to audit.")
+        filters = self.queries.columns.get("filter") or [None] * len(self.queries)
+        self._filters = [
+            as_filter(wanted, f"query {describe_id(query)}")
+            for query, wanted in zip(self.queries.id_list(), filters, strict=True)
+        ]
+        self._cuts_hits = False
+        dims = self.queries.vectors.shape[1], self.corpus.sample.vectors.shape[1]
+        if dims[0] != dims[1]:
+            raise InvalidInput(
+                f"The queries have dimension {dims[0]:,}, but the corpus has {dims[1]:,}. They "
+                "must come from the same model.",
+                1,
+            )
+
+    def ask(self, engine: Engine, collection: Store | None) -> Replies:
+        interview = Interview(
+            engine, self.corpus, self.queries.vectors, self._filters, self.request, self.progress
+        )
+        self._cuts_hits = Capability.THRESHOLD not in engine.traits.capabilities
+        if collection is None:
+            return interview.of_new_store()
+        replies = interview.of_collection(collection)
+        ids = self.queries.id_list()
+        ranked = RankedLists(zip(ids, replies.lists, strict=True))
+        replies.lists = list(aligned_lists(ranked, self.queries, self.corpus).values())
+        return replies
+
+    def judge(self, replies: Replies, output: Path | str | None) -> Audit:
+        with nullcontext() if output is None else new_run(output, KIND) as folder:
+            writer = folder and RunWriter(folder)
+            survey = self._survey(replies.lists, writer)
+            best = survey.best()
+            pools = [
+                [item for item, _ in hits] + ids
+                for hits, ids in zip(replies.lists, best, strict=True)
+            ]
+            table = ScoreTable(self.settings.metric, self.queries.vectors, survey.items(), pools)
+            lists = self._within_threshold(replies.lists, table)
+            hashes = self.queries.columns.get(CONTENT_HASH) or [None] * len(lists)
+            answers = [
+                Answer(
+                    query,
+                    [item for item, _ in lists[row]],
+                    best[row],
+                    self._filters[row],
+                    None if hashes[row] is None else str(hashes[row]),
+                    replies.refusals.get(row),
+                )
+                for row, query in enumerate(self.queries.id_list())
+            ]
+            scores = [score for hits in lists for _, score in hits]
+            reported = None if set(scores) <= {None} else np.array(scores, np.float64)
+            record = Record(self.settings, answers, self.queries.vectors, reported)
+            result = conclude(Assessment(record, table), survey, self.notes)
+            if writer:
+                writer.finish(record, result.evidence)
+                result.run = str(output)
+        return result
+
+    def _survey(self, lists: list[Listed], writer: RunWriter | None) -> Survey:
+        returned = {item for hits in lists for item, _ in hits}
+        survey = Survey(self.queries.vectors, self._filters, self.request, returned, writer)
+        if self.elsewhere:
+            survey.search_elsewhere(self.elsewhere)
+        for block in self.corpus.blocks():
+            survey.add(block)
+            self.progress(survey.size, None)
+        if self.queries.skipped:
+            self.notes.append(
+                f"Left out as invalid: {counted(len(self.queries.skipped), 'query')}."
+            )
+        return survey
+
+    def _within_threshold(self, lists: list[Listed], table: ScoreTable) -> list[Listed]:
+        """Cut the lists of an engine that takes no threshold, as its caller would."""
+        threshold, sign = self.settings.threshold, direction(self.settings.metric)
+        if threshold is None or not self._cuts_hits:
+            return lists
+        self.notes.append("The engine takes no threshold, so hits past it were dropped first.")
+        return [
+            [hit for hit in hits if sign * scores.get(hit[0], threshold) >= sign * threshold]
+            for hits, scores in zip(lists, table.scores, strict=True)
+        ]

@@ -1,0 +1,182 @@
+"""From judged hit lists to an audit's recall, verdict and summary."""
+
+import math
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from rankproof.audits.assessment import Assessment
+from rankproof.audits.faults import STALE, find_faults
+from rankproof.audits.findings import Audit, FaultGroup, ListedHit, Scores, Verdict, WorstQuery
+from rankproof.audits.survey import Survey
+from rankproof.audits.wording import counted, listed
+from rankproof.runs.evidence import digest, environment
+
+_WORST = 10
+_Z = 1.959964
+_ROUNDING_EXCUSES = 0.95
+"""Below this recall, a pass that rests only on worst-case float32 rounding is not given."""
+
+
+def conclude(run: Assessment, survey: Survey, notes: list[str]) -> Audit:
+    settings = run.settings
+    judged = [ranking for ranking in run.rankings if ranking.wanted]
+    recalls = [ranking.recall for ranking in judged]
+    faults, kinds = find_faults(run, dict(survey.skipped))
+    interval = recall_interval(recalls, sum(r.wanted for r in judged)) if judged else None
+    verdict, summary = _verdict(run, faults)
+    result = Audit(
+        verdict=verdict,
+        summary=summary,
+        recall=run.recall,
+        interval=interval,
+        overlap_recall=math.fsum(r.overlap for r in judged) / len(judged) if judged else None,
+        min_recall=settings.min_recall,
+        source=settings.source,
+        metric=settings.metric,
+        k=settings.k,
+        threshold=settings.threshold,
+        precision=str(settings.precision),
+        items=survey.size,
+        dim=run.record.queries.shape[1],
+        query_count=len(run.answers),
+        recalls=recalls,
+        worst=_worst(run, kinds),
+        faults=faults,
+        scores=_scores(run),
+        health=survey.health(),
+        notes=notes + _notes(run, faults, interval),
+        labels=settings.labels,
+        evidence={},
+    )
+    result.evidence = _evidence(result, run, survey)
+    return result
+
+
+def recall_interval(recalls: list[float], hits: int) -> tuple[float, float]:
+    """Wilson's interval, for as many independent trials as would vary as much as the queries do.
+
+    Misses cluster in hard queries, so counting each hit as a trial would be too confident. With no
+    spread to go by, each query is one trial.
+    """
+    count, mean = len(recalls), float(np.mean(recalls))
+    trials = float(count)
+    if count > 1 and np.ptp(recalls):
+        # One more query, half found, stands for the hard ones that a small sample lacks.
+        variance = float(np.var([*recalls, 0.5], ddof=1))
+        trials = min(max(count * mean * (1 - mean) / variance, count), hits)
+    pull = _Z**2 / trials
+    centre = (mean + pull / 2) / (1 + pull)
+    reach = math.sqrt(pull * (mean * (1 - mean) + pull / 4)) / (1 + pull)
+    return max(0.0, min(mean, centre - reach)), min(1.0, max(mean, centre + reach))
+
+
+def _verdict(run: Assessment, faults: list[FaultGroup]) -> tuple[Verdict, str]:
+    settings, recall, wanted = run.settings, run.recall, run.settings.min_recall
+    measured = f"Recall@{settings.k} is {recall:.4f}" if recall is not None else ""
+    fatal = [group for group in faults if group.fatal]
+    # The margin is for the rounding of the mean: nine hits in ten must meet 0.9.
+    is_low = wanted is not None and recall is not None and recall < wanted - 1e-12
+    standard = f"{measured}, {'below' if is_low else 'which meets'} the minimum of {wanted or 0:g}"
+    if fatal:
+        named = ", ".join(f"{g.kind} in {counted(g.queries, 'query')}" for g in fatal)
+        lead = standard if is_low else measured
+        return "fail", f"The results have faults: {named}." + f" {lead}." * bool(lead)
+    if recall is None:
+        return "inconclusive", (
+            "No query has a true neighbour, so nothing was judged. Check k, the threshold and "
+            "the filters."
+        )
+    if is_low:
+        return "fail", f"{standard}."
+    if run.reading and run.reading.status == "unrecognised":
+        return "inconclusive", (
+            f"{measured}, but no formula ties the scores to the vectors, so they may be stale. "
+            "To judge the ranks alone, leave the scores out."
+        )
+    if wanted is not None:
+        return "pass", f"{standard}."
+    if recall < _ROUNDING_EXCUSES and settings.precision in ("float32", "float64"):
+        return "inconclusive", (
+            f"{measured}, yet {settings.precision} rounding could explain every miss, because the "
+            "vectors lie far from the origin. Centre them, or set --min-recall."
+        )
+    within = settings.precision
+    within = f"{within} precision" if isinstance(within, str) else f"an error of {within:g}"
+    return "pass", f"The results of {counted(len(run.answers), 'query')} are exact, to {within}."
+
+
+def _notes(
+    run: Assessment, faults: list[FaultGroup], interval: tuple[float, float] | None
+) -> list[str]:
+    notes, wanted, scores = [], run.settings.min_recall, _scores(run)
+    kinds = {group.kind: group for group in faults}
+    if STALE in kinds:
+        stale = kinds[STALE].ids
+        notes.append(
+            f"The scores of {counted(len(stale), 'item')} don't belong to their current vectors, "
+            f"as with a stale cache or index: {listed(stale)}."
+        )
+    if scores.status == "approximate" and scores.max_error:
+        notes.append(
+            f"Scores are off throughout, by up to {scores.max_error:.2g}. Either the whole index "
+            "holds other vectors, or the engine is quantised: then declare it, as with "
+            f"--precision {2 * scores.max_error:.1g}."
+        )
+    if run.follows_another_formula:
+        notes.append(
+            f"The engine ranks by {run.formula}, which orders these vectors unlike "
+            f"{run.settings.metric}. If that is meant, check --metric."
+        )
+    elif wanted is None and kinds and kinds.keys() <= {"missed-neighbour", "short-list"}:
+        notes.append("If the index is approximate, set its standard with --min-recall.")
+    if wanted is not None and interval and interval[0] < wanted < interval[1]:
+        notes.append(
+            "The minimum lies within the interval: other queries could change the verdict."
+        )
+    return notes
+
+
+def _scores(run: Assessment) -> Scores:
+    reading = run.reading
+    if reading is None or reading.formula is None:
+        return Scores(status=reading.status if reading else "absent")
+    errors = np.abs(run.reported - reading.expected)
+    largest = None if reading.boost else float(np.nan_to_num(errors).max())
+    return Scores(status=reading.status, formula=reading.formula, max_error=largest)
+
+
+def _worst(run: Assessment, kinds: dict[int, list[str]]) -> list[WorstQuery]:
+    flawed = [q for q, ranking in enumerate(run.rankings) if ranking.recall < 1 or q in kinds]
+    flawed.sort(key=lambda query: (run.rankings[query].recall, -len(kinds.get(query, ()))))
+    return [
+        WorstQuery(
+            query=run.answers[query].query,
+            recall=run.rankings[query].recall,
+            faults=kinds.get(query, []),
+            expected=[ListedHit(i, run.table.scores[query][i]) for i in run.answers[query].best],
+            got=[ListedHit(*hit) for hit in run.lists[query]],
+        )
+        for query in flawed[:_WORST]
+    ]
+
+
+def _evidence(result: Audit, run: Assessment, survey: Survey) -> dict[str, Any]:
+    """What may be published: figures and digests, but no id, vector, filter or path."""
+    shown = ("verdict", "recall", "interval", "overlap_recall", "items", "dim", "query_count")
+    health = ("invalid", "duplicates", "outlying_lengths")
+    evidence = {
+        **{name: getattr(result, name) for name in shown},
+        **{name: getattr(result, name) for name in ("metric", "k", "threshold", "min_recall")},
+        "precision": result.precision,
+        "engine": {"name": run.settings.source, "version": run.settings.version},
+        "labels": result.labels,
+        "scores": result.scores,
+        "faults": {group.kind: group.count for group in result.faults},
+        "health": {name: getattr(result.health, name) for name in health},
+        "corpus_digest": digest([survey.fingerprints()]),
+        "queries_digest": digest([run.record.queries]),
+        "environment": environment(),
+    }
+    return msgspec.to_builtins(evidence)  # type: ignore[no-any-return]
