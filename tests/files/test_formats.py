@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from rankproof import InvalidInput
-from rankproof.files import ReadOptions, read_queries, read_vectors, stream_vectors
+from rankproof.files import ReadOptions, options, read_queries, read_vectors, stream_vectors
+from rankproof.files.formats import json_values, text
 from tests.files.samples import (
     FORMATS,
     IDS,
@@ -22,6 +23,16 @@ from tests.files.samples import (
 )
 
 
+@pytest.fixture(params=["small", "large"])
+def any_size(request, monkeypatch):
+    """Large files come in many batches, which threads parse with Arrow."""
+    if request.param == "large":
+        monkeypatch.setattr(options, "WORTH_ARROW", 0)
+        for module in (text, json_values):
+            monkeypatch.setattr(module, "BATCH_BYTES", 1500)
+
+
+@pytest.mark.usefixtures("any_size")
 @pytest.mark.parametrize("name", FORMATS)
 def test_every_format_gives_the_same_vectors_whole_and_in_blocks(tmp_path, name):
     path = save(tmp_path, name)
@@ -36,6 +47,7 @@ def test_every_format_gives_the_same_vectors_whole_and_in_blocks(tmp_path, name)
     assert [item for block in blocks for item in block.id_list()] == ids
 
 
+@pytest.mark.usefixtures("any_size")
 @pytest.mark.parametrize("name", FORMATS)
 def test_a_bad_vector_is_named_or_skipped(tmp_path, name):
     vectors = VECTORS.copy()
@@ -99,6 +111,7 @@ def test_one_query_needs_no_wrapping(tmp_path, content):
     assert read_queries(write(tmp_path, "q.json", content)).vectors.tolist() == [[1, 2]]
 
 
+@pytest.mark.usefixtures("any_size")
 def test_text_numbers_are_the_nearest_float64(tmp_path):
     values = [0.1, 5e-324, 1.7976931348623157e308, -0.0, 2.2250738585072011e-308]
     for name, content in [("a.jsonl", f"{values}"), ("a.csv", f'vector\n"{values}"')]:

@@ -206,9 +206,10 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 @pytest.mark.parametrize("suffix", ["jsonl", "json", "csv", "parquet"])
 def test_a_score_log_reads_alike_from_every_table(tmp_path, suffix):
     rows = [
-        {"query": [1.0, 2.0], "candidate": [0.0, 0.0], "score": 0.1, "id": "a", "metadata": {"age": 3}},
-        {"query": [3.0, 4.0], "candidate": [0.1, 6.0], "score": -2.0, "id": "a", "metadata": {"age": 5}},
-    ]  # fmt: skip
+        {"query": [1.0, 2.0], "candidate": [0.0, 0.0], "score": 0.1, "metadata": {"age": 3}},
+        {"query": [3.0, 4.0], "candidate": [0.1, 6.0], "score": -2.0, "metadata": {"age": 5}},
+    ]
+    rows = [row | {"id": "a"} for row in rows]
     path = write(
         tmp_path, f"log.{suffix}", json.dumps(rows) if suffix == "json" else json_lines(rows)
     )

@@ -79,6 +79,19 @@ def test_each_shards_own_pandas_index_is_not_an_id(tmp_path, read):
     assert read(tmp_path)[0] == [0, 1, 2, 3]
 
 
+def test_slices_of_one_frame_keep_its_index(tmp_path, read):
+    frame = pd.DataFrame({"vector": VECTORS.tolist()})
+    frame[:10].to_parquet(tmp_path / "0.parquet")
+    frame[15:].to_parquet(tmp_path / "1.parquet")
+    assert read(tmp_path)[0] == [*range(10), *range(15, 30)]
+
+
+def test_a_late_number_that_needs_float64_widens_the_rest(tmp_path, read):
+    for number, value in enumerate([0.5, 1.5, 2.5, 0.1, 3.5]):
+        write(tmp_path, f"{number}.jsonl", f"[{value}, 1]")
+    assert read(tmp_path)[1][:, 0].tolist() == [0.5, 1.5, 2.5, 0.1, 3.5]
+
+
 def test_one_late_id_makes_all_of_them_text(tmp_path, read, monkeypatch):
     monkeypatch.setattr(text, "BATCH_BYTES", 100)
     write_ids(tmp_path, range(50), range(50, 99))
@@ -97,9 +110,10 @@ def test_an_id_repeated_across_shards_is_refused(tmp_path, read, last):
 
 
 def test_equal_fingerprints_alone_are_no_repeat(tmp_path, read):
-    assert len(set(repeats.fingerprints([1, 2**64 + 1]))) == 1
-    write_ids(tmp_path, [1], [2**64 + 1])
-    assert read(tmp_path)[0] == [1, 2**64 + 1]
+    ids = [1, 2**64 + 1, 2**61]
+    assert len(set(repeats.fingerprints(ids))) == len(set(repeats.local_fingerprints(ids))) == 2
+    write_ids(tmp_path, ids[:1], ids[1:])
+    assert read(tmp_path)[0] == ids
 
 
 def test_repeats_are_found_after_spilling_to_disk(tmp_path, monkeypatch):

@@ -1,5 +1,7 @@
 """CSV as people save it."""
 
+# ruff: noqa: E501 (a case to a line)
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,8 @@ from hypothesis import strategies as st
 
 from rankproof import InvalidInput
 from rankproof.files import ReadOptions, read_queries, read_vectors
-from rankproof.files.formats import delimited, text
+from rankproof.files import options as limits
+from rankproof.files.formats import text
 from tests.files.samples import write
 
 SAME_TABLE = {
@@ -43,6 +46,7 @@ SAME_TABLE = {
     "padding": 'id , vector\n 007 , "[1.5, 2]"\n b , "[-3, 0.25]"\n',
     "protected ids": 'id,x,y\n="007",1.5,2\nb,−3,0.25\n',
     "comments": "# made by a script\n# id,x,y\n007,1.5,2\n# halfway\nb,-3,0.25\n",
+    "two header rows": "Details,Values,\nid,x,y\n007,1.5,2\nb,-3,0.25\n",
     "no header": "007,1.5,2\nb,-3,0.25\n",
     "no header, cells": '007,"[1.5, 2]"\nb,"[-3, 0.25]"\n',
 }
@@ -52,7 +56,7 @@ SAME_TABLE = {
 def read(request, tmp_path, monkeypatch):
     """Large files take another splitter, which must agree."""
     if request.param == "arrow":
-        monkeypatch.setattr(delimited, "_WORTH_ARROW", 0)
+        monkeypatch.setattr(limits, "WORTH_ARROW", 0)
     return lambda content, **options: read_vectors(
         write(tmp_path, "a.CSV", content), ReadOptions(**options)
     )
@@ -115,6 +119,7 @@ def test_an_ambiguous_table_names_the_option_that_settles_it(
         ('id,x,y\na,"1,234",2.5\n', "decimal mark or group thousands"),
         ("id;x;y\na;1.234;2,5\n", "decimal mark or group thousands"),
         ("id;vector\na;[1,5, 2,5]\n", "decimal marks or separators"),
+        ("id,x,y\na,1,2\nb,3,4\nTotal,4,6\n", "sum of the rows above"),
         ("id,text\na,hello\n", "none holds vectors"),
         ("id,vector\n", "holds no vectors"),
         ("", "holds no vectors"),
@@ -134,6 +139,21 @@ def test_a_bad_first_row_does_not_condemn_the_rest(read, cell):
     with pytest.raises(InvalidInput, match=r'a\.CSV, row 0 \(id "a"\)'):
         read(content)
     assert read(content, skip_invalid=True).ids == ["b", "c"]
+
+
+@pytest.mark.parametrize("cell", ["1,234.5", "1.234,5", "1\u00a0234,5", "1'234.5"])
+def test_thousands_are_read_where_the_marks_leave_no_doubt(read, cell):
+    assert read(f"id;x;y\na;{cell};2\n").vectors.tolist() == [[1234.5, 2]]
+
+
+def test_a_column_of_bad_values_is_still_a_dimension(read):
+    with pytest.raises(InvalidInput, match='"n/a" is not a number'):
+        read("id,x,y,z\na,1,2,n/a\n")
+
+
+def test_a_bad_value_in_a_headerless_table_is_not_an_id(read):
+    with pytest.raises(InvalidInput, match='row 1: "n/a" is not a number'):
+        read("0.5,1\nn/a,2\n2.5,3\n")
 
 
 def test_one_option_serves_a_corpus_and_queries_with_other_names(tmp_path, read):

@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from rankproof.files.batch import Column
+from rankproof.files.batch import SAMPLE_ROWS, Column
+from rankproof.files.numerals import BRACKETS, has_plain_commas
 
 
 def _plain(column: Column) -> Any:
@@ -38,20 +39,59 @@ def as_rows(column: Column) -> NDArray[Any] | list[Any]:
     return array.to_pylist() if values is None else values.reshape(len(array), -1)
 
 
-def as_numbers(columns: list[Column]) -> NDArray[Any] | None:
+def as_numbers(columns: list[Column], decimal_comma: bool) -> NDArray[Any] | None:
     """The columns side by side, if every cell is a number or is plainly written as one."""
-    parts = []
-    for array in map(_plain, columns):
-        try:
-            part = _values(array if pa.types.is_floating(array.type) else _as_float64(array))
-        except pa.ArrowException:
-            return None
-        if part is None:
-            return None
-        parts.append(part)
-    return np.ascontiguousarray(np.array(parts).T)
+    arrays = list(map(_plain, columns))
+    kinds = {array.type for array in arrays}
+    if pa.bool_() in kinds:
+        return None
+    try:
+        if kinds == {pa.string()}:
+            joined = _parsed(pa.concat_arrays(arrays), decimal_comma)
+        elif len(kinds) == 1 and pa.types.is_floating(arrays[0].type):
+            joined = pa.concat_arrays(arrays)
+        else:  # Arrow refuses to round an integer.
+            joined = pa.concat_arrays([array.cast(pa.float64()) for array in arrays])
+    except pa.ArrowException:
+        return None
+    values = _values(joined)
+    return None if values is None else np.ascontiguousarray(values.reshape(len(arrays), -1).T)
 
 
-def _as_float64(array: Any) -> Any:
-    """Arrow refuses to round an integer, but would make numbers of true and false."""
-    return array if pa.types.is_boolean(array.type) else array.cast(pa.float64())
+def _parsed(texts: Any, decimal_comma: bool = False) -> Any:
+    import pyarrow.compute as pc
+
+    if decimal_comma and not pc.any(pc.match_substring(texts, ".")).as_py():
+        texts = pc.replace_substring(texts, ",", ".")
+    try:  # A failing cast is slow, so a sample goes first.
+        texts[:SAMPLE_ROWS].cast(pa.float64())
+    except pa.ArrowInvalid:
+        texts = pc.ascii_trim_whitespace(texts)
+        texts[:SAMPLE_ROWS].cast(pa.float64())
+    return texts.cast(pa.float64())
+
+
+def parse_vectors(texts: list[str]) -> NDArray[Any] | None:
+    """Cells as a matrix, if all are plain numbers, bracketed and separated as the first is."""
+    import pyarrow.compute as pc
+
+    ends = texts[0][:1] + texts[0][-1:]
+    if ends in BRACKETS:
+        if any(text[:1] + text[-1:] != ends for text in texts):
+            return None
+        texts = [text[1:-1] for text in texts]
+    data = "".join(texts).encode(errors="replace")
+    offsets = np.cumsum([0, *map(len, texts)])
+    if len(data) != offsets[-1] or not all(map(has_plain_commas, texts)):
+        return None
+    array = pa.LargeStringArray.from_buffers(len(texts), pa.py_buffer(offsets), pa.py_buffer(data))
+    if "," in texts[0]:
+        fields = pc.split_pattern(array, ", " if ", " in texts[0] else ",")
+    else:
+        fields = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(array))
+    if np.diff(np.asarray(_values(fields.offsets)), 2).any():
+        return None
+    try:
+        return np.asarray(_values(_parsed(fields.values))).reshape(len(texts), -1)
+    except pa.ArrowInvalid:
+        return None

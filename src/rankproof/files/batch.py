@@ -1,16 +1,19 @@
 """What passes between the formats, which know bytes, and the readers, which know meaning."""
 
-from dataclasses import dataclass
+import os
+from collections.abc import Container
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from rankproof.contract import describe_id
-from rankproof.files.options import ReadOptions
+from rankproof.files.options import BATCH_BYTES, ReadOptions
 
 Column = Any
 """A list, a NumPy array or an Arrow array, with an entry for each row."""
 
+_MOST_THREADS = 8
 SAMPLE_ROWS = 64
 INDEX = "__index_level_0__"
 """The name of a pandas index that has none of its own."""
@@ -26,7 +29,11 @@ class Scan:
     """None when the caller will keep every row."""
     only: list[str] | None = None
     """The columns needed. A format may give more."""
-    may_map: bool = True
+
+    def threads(self, bytes_each: int = 8 * BATCH_BYTES) -> int:
+        """How many batches may be worked on at once, within about a block's worth of memory."""
+        most = min(os.cpu_count() or 1, _MOST_THREADS)
+        return most if self.block_bytes is None else min(most, self.block_bytes // bytes_each)
 
 
 @dataclass
@@ -50,6 +57,9 @@ class Batch:
     def place(self, row: int, item_id: object = None) -> str:
         known = "" if item_id is None else f" (id {describe_id(item_id)})"
         return f"{self.file}, row {self.start + row:,}{known}"
+
+    def without(self, used: Container[str | None]) -> "Batch":
+        return replace(self, columns={n: c for n, c in self.columns.items() if n not in used})
 
     def sample(self, name: str) -> list[Any]:
         """The filled cells among a column's first."""

@@ -36,7 +36,7 @@ def flattened(table: Batch, metric: Metric) -> Batch:
             raise InvalidInput(
                 f", row {row:,} (query {describe_id(query)}): the hits can't be read: {error}."
             ) from None
-        while ids and (ids[-1] is None or ids[-1] in _PADDING):
+        while ids and (ids[-1] is None or (table.settled and ids[-1] in _PADDING)):
             ids, scores = ids[:-1], scores[:-1]
         columns["query_id"] += [query] * (len(ids) or 1)
         columns["id"] += ids or [None]

@@ -14,6 +14,7 @@ all plain integers, or isn't; or values that the format types."""
 IdType = Literal["rows", "int", "str"]
 
 PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,38}")
+_HALF_PAIR = re.compile("[\ud800-\udfff]")  # JSON can escape one, but nothing can print it.
 _AS_TEXT = re.compile(r'="([^"]*)"')  # How exports keep a spreadsheet from reading a number.
 
 
@@ -38,7 +39,11 @@ def plain_ids(values: list[Any], untyped: bool, place: Callable[[int], str]) -> 
         values = [m[1] if v[:1] == "=" and (m := _AS_TEXT.fullmatch(v)) else v for v in values]
     elif types not in ({str}, {int}):
         values = [_plain_id(value, row, place) for row, value in enumerate(values)]
-    return as_ids(values, place, unique=False)
+    ids: list[Any] = as_ids(values, place, unique=False)
+    if ids and isinstance(ids[0], str) and not "".join(ids).isascii():
+        for row in (row for row, text in enumerate(ids) if _HALF_PAIR.search(text)):
+            raise InvalidInput(f"{place(row)}: the id holds half of a surrogate pair.", 4)
+    return ids
 
 
 def _plain_id(value: Any, row: int, place: Callable[[int], str]) -> Any:

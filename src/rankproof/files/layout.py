@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from rankproof.contract import InvalidInput
 from rankproof.files import names
 from rankproof.files.batch import INDEX, Batch
-from rankproof.files.numerals import is_number, is_whole, looks_like_vector
+from rankproof.files.numerals import is_number, is_whole, looks_like_vector, ungrouped
 from rankproof.files.options import ROW_NUMBERS, ReadOptions
 
 _ENDS_IN_ID = re.compile(r".*(?:[\W_][iI][dD]|[a-z]I[dD])")
@@ -50,9 +50,12 @@ def _id_column(batch: Batch, columns: list[str], options: ReadOptions) -> str | 
         return first if apart or starts_with_ids(batch.sample(first), beside) else None
     if usual := names.find(columns, *names.IDS[options.role], flag="--id-column"):
         return usual
+    index = INDEX if INDEX in columns else None
+    if index and not all(is_whole(str(label)) for label in batch.sample(index)):
+        return index
     if suffixed := list(filter(_ENDS_IN_ID.fullmatch, columns)):
         return names.only(suffixed, "--id-column")
-    return INDEX if INDEX in columns else names.find(columns, names.NAMES, flag="--id-column")
+    return names.find(columns, names.NAMES, flag="--id-column") or index
 
 
 def starts_with_ids(first: list[str], beside: list[str]) -> bool:
@@ -86,8 +89,9 @@ def _vector_columns(batch: Batch, columns: list[str]) -> list[str]:
     if len(spread) == 1 and not packed:
         return spread[0]
     numeric = [name for name in columns if _is_numeric(batch, name)]
-    if numeric and not spread and all(len(name) == 1 for name in numeric):
-        return numeric
+    letters = [name for name in columns if len(name) == 1]  # Such as x, y, z.
+    if numeric and set(numeric) <= set(letters) and (len(letters) > 1 or letters == columns):
+        return letters
     if not numeric and (alias := names.find(columns, names.VECTOR_ALIASES)):
         return [alias]
     doubt = "it isn't clear which are the vector's" if numeric else "none holds vectors"
@@ -116,10 +120,12 @@ def holds_vectors(sample: list[Any]) -> bool:
 
 def _is_bare_list(cell: Any) -> bool:
     fields = re.split(r"[,;]? +|[,;]", cell.strip(), maxsplit=4) if isinstance(cell, str) else []
-    return len(fields) > 1 and not is_number(cell) and all(map(is_number, fields[:4]))
+    return len(fields) > 1 and not is_number(ungrouped(cell)) and all(map(is_number, fields[:4]))
 
 
 def _is_numeric(batch: Batch, name: str) -> bool:
     sample = batch.sample(name)
-    numbers = (is_number(c) if isinstance(c, str) else type(c) in (int, float) for c in sample)
+    numbers = (
+        is_number(ungrouped(c)) if isinstance(c, str) else type(c) in (int, float) for c in sample
+    )
     return bool(sample) and 2 * sum(numbers) >= len(sample)

@@ -9,8 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankproof.contract import InvalidInput, Matrix, as_matrix, describe_id
+from rankproof.files import options
 from rankproof.files.batch import SAMPLE_ROWS, Batch, Column, cells, is_arrow, is_blank
-from rankproof.files.numerals import ambiguous_number, parse_number, parse_vector
+from rankproof.files.numerals import (
+    ambiguous_number,
+    has_plain_commas,
+    parse_number,
+    parse_vector,
+    ungrouped,
+)
 
 Faults = dict[int, InvalidInput]
 """Errors by row. A message goes after the row's place, so it starts with ": "."""
@@ -37,8 +44,26 @@ def to_matrix(
         if column.dtype.kind not in "fiu":
             raise InvalidInput(f"{batch.file}: the vectors hold {column.dtype}, not numbers.", 2)
         return column.astype(column.dtype.newbyteorder("="), copy=False), {}
-    matrix, faults = _from_cells(list(column), dim, max_dim)
+    column = list(column)
+    if _is_worth_arrow(column, max_dim):
+        from rankproof.files.arrow_columns import parse_vectors
+
+        parsed = parse_vectors(column)
+        if parsed is not None and dim in (None, parsed.shape[1]):
+            return _narrowed(parsed), {}
+    matrix, faults = _from_cells(column, dim, max_dim)
     return _narrowed(matrix), faults
+
+
+def _is_worth_arrow(column: list[Any], max_dim: int) -> bool:
+    if set(map(type, column)) != {str} or not any(mark in column[0] for mark in ", "):
+        return False
+    lengths = list(map(len, column))
+    return sum(lengths) >= options.WORTH_ARROW and max(lengths) <= _longest_text(max_dim)
+
+
+def _longest_text(max_dim: int) -> int:
+    return 128 * max_dim + 1024
 
 
 def _narrowed(matrix: Matrix) -> Matrix:
@@ -63,7 +88,8 @@ def _from_cells(column: list[Any], dim: int | None, max_dim: int) -> tuple[Matri
             len(row) for row, _ in zip(rows.values(), range(SAMPLE_ROWS), strict=False)
         )
         dim = lengths.most_common(1)[0][0] if lengths else 0
-    matrix = np.zeros((len(column), dim))
+    single = all(row.dtype == np.float32 for row in rows.values())
+    matrix = np.zeros((len(column), dim), np.float32 if single else np.float64)
     for position, row in rows.items():
         if len(row) == dim:
             matrix[position] = row
@@ -79,6 +105,8 @@ def _as_row(cell: Any, max_dim: int) -> NDArray[Any]:
         raise InvalidInput(": the vector is missing.", 1)
     if isinstance(cell, str):
         cell = _from_text(cell, max_dim)
+        if isinstance(cell, np.ndarray) and 0 < len(cell) <= max_dim:
+            return cell
     elif type(cell) is float:
         cell = [cell]
     if type(cell) is list and 0 < len(cell) <= max_dim:
@@ -105,14 +133,13 @@ def _as_floats(values: list[Any]) -> NDArray[Any] | None:
 
 
 def _from_text(text: str, max_dim: int) -> Any:
-    if len(text) > 128 * max_dim + 1024:
+    if len(text) > _longest_text(max_dim):
         raise InvalidInput(
             f": {len(text):,} characters are too many for a vector within the limit of "
             f"{max_dim:,} dimensions.",
             1,
         )
-    # Most cells are JSON, or a step from it. With no point in sight, a comma may be a decimal mark.
-    if "." in text:
+    if has_plain_commas(text) and ("," in text or " " in text):  # Most such cells are near JSON.
         inner = text[1:-1] if text[0] + text[-1] in ("[]", "{}") else text
         with suppress(msgspec.DecodeError):
             return _decode_floats(f"[{inner if ',' in inner else inner.replace(' ', ',')}]")
@@ -125,7 +152,7 @@ def to_numbers(batch: Batch, columns: list[str]) -> tuple[Matrix, Faults]:
     if all(map(is_arrow, stored)):
         from rankproof.files.arrow_columns import as_numbers
 
-        if (matrix := as_numbers(stored)) is not None:
+        if (matrix := as_numbers(stored, batch.decimal_comma)) is not None:
             return matrix, {}
     rows = list(zip(*map(cells, stored), strict=True))
     texts = [cell for row in rows for cell in row if isinstance(cell, str)]
@@ -150,5 +177,5 @@ def _as_number(cell: Any, column: str) -> float:
     if is_blank(cell):
         raise InvalidInput(f": the column {describe_id(column)} is empty.", 2)
     if isinstance(cell, str):
-        return parse_number(cell)
+        return parse_number(ungrouped(cell))
     return float(as_matrix([[cell]], lambda _: "")[0, 0])

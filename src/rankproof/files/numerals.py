@@ -1,26 +1,29 @@
 """Numbers and vectors as people write them. Each number becomes the nearest float64."""
 
-import base64
-import binascii
 import re
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from rankproof.contract import InvalidInput, describe_id
 
 _NUMBER = re.compile(
-    r"[-+−]?(?:(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:e[-+]?[0-9]+)?|nan|inf|infinity)", re.IGNORECASE
+    r"[-+−]?(?:(?:[0-9]++[.,]?[0-9]*+|[.,][0-9]++)(?:e[-+]?[0-9]+)?|nan|inf|infinity)",
+    re.IGNORECASE,
 )
 _GROUPED = {mark: re.compile(rf"\s*[-+−]?[1-9][0-9]{{0,2}}\{mark}[0-9]{{3}}\s*") for mark in ".,"}
+_SURELY_GROUPED = re.compile(
+    r"[-+−]?[0-9]{1,3}([.,'\u00a0\u202f])[0-9]{3}(?:\1[0-9]{3})*(?!\1)[.,][0-9]+"
+)
 _OPENING = re.compile(
     r"\s*(?:(?:np\.)?array|tensor)?[\[{(][\[(\s]*(?:np\.|[-+−.]*[0-9]|nan|-?inf)", re.I
 )
 _CALL = re.compile(r"(?:np\.)?(?:array|tensor)\((\[.*\])[^\[\]]*\)", re.DOTALL)
 _NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")
-_BRACKETS = ("[]", "{}", "()")
+BRACKETS = ("[]", "{}", "()")
 
 
 class Elided(InvalidInput):
@@ -53,6 +56,12 @@ def parse_number(text: str) -> float:
     return float(text.replace(",", ".").replace("−", "-"))
 
 
+def ungrouped(text: str) -> str:
+    """A cell's one number without the marks that surely group it, as in 1,234.5 or 1.234,5."""
+    grouped = _SURELY_GROUPED.fullmatch(text.strip())
+    return text.replace(grouped[1], "") if grouped else text
+
+
 def ambiguous_number(texts: Sequence[str], decimal_comma: bool) -> str | None:
     """A cell such as 1,234 whose mark could group thousands, unless the other cells settle it."""
     commas = [text for text in texts if "," in text and is_number(text)]
@@ -68,6 +77,11 @@ def ambiguous_number(texts: Sequence[str], decimal_comma: bool) -> str | None:
     return None if decimal_comma or not all(map(_GROUPED[","].fullmatch, commas)) else commas[0]
 
 
+def has_plain_commas(text: str) -> bool:
+    """Whether any commas in a vector surely separate its numbers, and are not decimal marks."""
+    return "." in text or " " not in text or text.count(",") == text.count(", ")
+
+
 def parse_vector(text: str) -> NDArray[Any]:
     """One cell: `[1, 2]`, `{1,2}`, `[1. 2.]`, `1,5; 2`, `array([1, 2])` or base64 float32."""
     text = text.strip()
@@ -77,8 +91,8 @@ def parse_vector(text: str) -> NDArray[Any]:
         text = call[1]
     if "np." in text:
         text = _NUMPY_SCALAR.sub(r"\1", text)
-    while text[:1] + text[-1:] in _BRACKETS:
-        text = text[1:-1].strip()
+    for _ in range(2):  # A batch of one vector has two pairs.
+        text = text[1:-1].strip() if text[:1] + text[-1:] in BRACKETS else text
     return np.array([parse_number(field) for field in _fields(text)])
 
 
@@ -88,7 +102,7 @@ def _fields(text: str) -> list[str]:
     if "," not in text:
         return text.split()
     words = text.removesuffix(",").split()
-    if len(words) > 1 and "." not in text and re.search("[0-9],[0-9]", text):
+    if not has_plain_commas(text) and re.search("[0-9],[0-9]", text):
         if not any(word.endswith(",") or word.startswith(",") for word in words):
             return words
         if all(is_number(word.removesuffix(",")) for word in words):
@@ -102,8 +116,8 @@ def _fields(text: str) -> list[str]:
 def _from_base64(text: str) -> NDArray[Any] | None:
     """Little-endian float32, as OpenAI's `encoding_format="base64"` gives."""
     try:
-        data = base64.b64decode(text, validate=True)
-    except (binascii.Error, ValueError):
+        data = msgspec.convert(text, bytes)
+    except (msgspec.ValidationError, UnicodeError):
         return None
     if not data or len(data) % 4 or (len(text) < 32 and is_number(text)):
         return None

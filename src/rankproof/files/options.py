@@ -13,6 +13,8 @@ MAX_CONTAINERS = 4_000_000
 MAX_COLUMNS = 65_536
 MAX_NESTING = 64
 BATCH_BYTES = 4 << 20
+WORTH_ARROW = 2 << 20
+"""Less text than this is parsed sooner than Arrow is imported."""
 ROW_NUMBERS = "#"
 """As `id_column`: number the rows, whatever columns there are."""
 

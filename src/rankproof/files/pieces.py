@@ -1,14 +1,16 @@
 """From one file's batches to validated vectors."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rankproof.contract import InvalidInput, Matrix, as_matrix, invalid_rows, value_error
+from rankproof.contract import InvalidInput, Matrix, Metric, as_matrix, invalid_rows, value_error
 from rankproof.files.batch import Batch, Scan
-from rankproof.files.formats import read_batches
+from rankproof.files.formats import is_text, read_batches
 from rankproof.files.ids import IdType, Kind, as_type, batch_ids
 from rankproof.files.layout import Layout, find_layout
 from rankproof.files.matrices import Faults, to_matrix
@@ -16,7 +18,9 @@ from rankproof.files.numerals import Elided
 from rankproof.files.options import ReadOptions, Skipped
 from rankproof.files.sources import explained
 from rankproof.files.table import VectorTable
+from rankproof.files.threads import map_ahead
 
+_TOTALS = ("total", "totals", "grand total", "sum")
 _REMEDY = "Fix the source, or pass --skip-invalid to leave such rows out."
 
 
@@ -29,6 +33,14 @@ class Piece:
     kind: Kind
     matrix: Matrix
     faults: Faults
+
+    def kept(self) -> NDArray[np.intp]:
+        return np.delete(np.arange(self.rest.size), list(self.faults))
+
+    def take_vectors(self) -> Matrix:
+        """Hand over the valid rows, and keep only their number."""
+        matrix, self.matrix = self.matrix, np.empty((self.rest.size, 0))
+        return matrix[self.kept()] if self.faults else matrix
 
     def table(self, start: int, id_type: IdType, options: ReadOptions) -> VectorTable:
         """`start` is the number of the first row, counting earlier shards."""
@@ -43,7 +55,7 @@ class Piece:
             table.skipped.append(Skipped(self.rest.file, self.rest.start + row, item_id, message))
             if options.on_skip:
                 options.on_skip(table.skipped[-1])
-        table.kept = np.delete(np.arange(self.rest.size), list(self.faults))
+        table.kept = self.kept()
         table.vectors = self.matrix[table.kept]
         table.ids = table.rows().tolist() if ids is None else [ids[row] for row in table.kept]
         return table
@@ -55,23 +67,47 @@ def layout_of(batch: Batch, scan: Scan) -> Layout:
 
 
 def read_pieces(scan: Scan) -> Iterator[Piece]:
-    options = scan.options
-    layout: Layout | None = None
-    dim: int | None = None
-    for batch in read_batches(scan):
+    batches = read_batches(scan)
+    layout = None
+    for batch in batches:
         layout = layout or layout_of(batch, scan)
-        ids, kind = batch_ids(batch, layout.id)
-        matrix, faults = to_matrix(batch, layout.vector, dim, options.max_dim)
-        if len(faults) < batch.size:
-            matrix = as_matrix(matrix, batch.place, max_dim=options.max_dim)
-            dim = matrix.shape[1]
-            if not options.keep_invalid:
-                for row in invalid_rows(matrix, options.metric).tolist():
-                    faults.setdefault(row, value_error(matrix[row], ""))
-        refuse_faults(faults, batch, ids, options)
-        used = {layout.id, *layout.vector}
-        rest = {name: column for name, column in batch.columns.items() if name not in used}
-        yield Piece(replace(batch, columns=rest), ids, kind, matrix, faults)
+        piece = _piece(batch, layout, None, scan.options)
+        dim = piece.matrix.shape[1] if len(piece.faults) < batch.size else None
+        yield piece
+        if dim:
+            convert = partial(_piece, layout=layout, dim=dim, options=scan.options)
+            del piece, batch
+            yield from map_ahead(convert, batches, scan.threads() if is_text(scan.path) else 0)
+
+
+def _piece(batch: Batch, layout: Layout, dim: int | None, options: ReadOptions) -> Piece:
+    ids, kind = batch_ids(batch, layout.id)
+    matrix, faults = to_matrix(batch, layout.vector, dim, options.max_dim)
+    if len(faults) < batch.size:
+        matrix = as_matrix(matrix, batch.place, max_dim=options.max_dim)
+        if not options.keep_invalid:
+            note_invalid(matrix, options.metric, faults)
+    refuse_faults(faults, batch, ids, options)
+    if batch.untyped and len(layout.vector) > 1 and ids:
+        _refuse_totals(batch, ids[-1], matrix)
+    return Piece(batch.without({layout.id, *layout.vector}), ids, kind, matrix, faults)
+
+
+def note_invalid(matrix: Matrix, metric: Metric, faults: Faults) -> None:
+    for row in invalid_rows(matrix, metric).tolist():
+        faults.setdefault(row, value_error(matrix[row], ""))
+
+
+def _refuse_totals(batch: Batch, last_id: Any, matrix: Matrix) -> None:
+    """A spreadsheet's line of totals would pass for a vector."""
+    if str(last_id).casefold().rstrip(":") in _TOTALS and len(matrix) > 1:
+        with np.errstate(all="ignore"):
+            is_sum = np.allclose(matrix[:-1].sum(axis=0), matrix[-1], rtol=1e-3, atol=0.01)
+        if is_sum:
+            raise InvalidInput(
+                f"{batch.place(batch.size - 1, last_id)}: it is the sum of the rows above it, and "
+                "not an item. Delete the row."
+            )
 
 
 def refuse_faults(faults: Faults, batch: Batch, ids: list[Any], options: ReadOptions) -> None:

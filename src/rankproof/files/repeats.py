@@ -5,7 +5,7 @@ settles by looking at the ids themselves.
 """
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from hashlib import blake2b
 from typing import IO, Any
 
@@ -30,6 +30,11 @@ def fingerprints(ids: list[Any]) -> Fingerprints:
     return np.array(numbers, np.uint64) * _SPREAD
 
 
+def local_fingerprints(ids: list[Any]) -> Fingerprints:
+    """Much faster, but only good within one process and for ids of one type."""
+    return np.fromiter(map(hash, ids), np.int64, len(ids)).view(np.uint64) * _SPREAD
+
+
 def _text_number(text: str) -> int:
     if text[-1].isdigit() and PLAIN_INTEGER.fullmatch(text):
         return int(text) & _MASK
@@ -39,7 +44,8 @@ def _text_number(text: str) -> int:
 class Ledger:
     """Fingerprints, kept in sorted runs in a temporary file once there are many."""
 
-    def __init__(self, held: int = _HELD) -> None:
+    def __init__(self, fingerprint: Callable[[list[Any]], Fingerprints], held: int = _HELD) -> None:
+        self.fingerprint = fingerprint
         self._held = held
         self._pending: list[Fingerprints] = []
         self._pending_count = 0

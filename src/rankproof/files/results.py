@@ -1,5 +1,6 @@
 """Reading what an engine returned, or a file of ground truth. Nothing is repaired."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -39,21 +40,25 @@ def read_results(source: Source, options: ReadOptions = DEFAULTS) -> RankedLists
     hits: list[Any] = []
     scores: list[float | None] = []
     ranks: list[float | None] = []
-    untyped, rows = True, 0
+    untyped, trec, rows = True, False, 0
     for path in list_shards(source):
         for batch in read_batches(Scan(path, options)):
             with explained(path):
                 table, by_position = _as_rows(batch, rows, options)
             results.by_position |= by_position
             untyped &= table.untyped
+            trec = table.untyped and table.settled
             rows += batch.size
+            new_hits, new_scores = _ids(table, "id"), _numbers(table, "score")
+            if None in new_hits:
+                _refuse_nameless(table, new_hits, new_scores)
             queries += _ids(table, "query_id")
-            hits += _ids(table, "id")
-            scores += _numbers(table, "score")
+            hits += new_hits
+            scores += new_scores
             ranks += _numbers(table, "rank")
     queries, hits = _one_type(queries, untyped), _one_type(hits, untyped)
-    if ranks and ranks.count(ranks[0]) == len(ranks) and None not in (ranks[0], *scores):
-        ranks = [-(score or 0) for score in scores]  # Like trec_eval, some tools leave ranks at 0.
+    if trec and len(set(ranks)) == 1:  # trec_eval goes by score, so some tools leave ranks at 0.
+        ranks = [-(score or 0) for score in scores]
     if None not in (rank for rank, hit in zip(ranks, hits, strict=True) if hit is not None):
         results.update((query, []) for query in queries)
         order = np.argsort(np.array(ranks, float), kind="stable").tolist()
@@ -65,6 +70,12 @@ def read_results(source: Source, options: ReadOptions = DEFAULTS) -> RankedLists
         if hit is not None:
             listed.append((hit, score))
     return results
+
+
+def _refuse_nameless(table: Batch, hits: list[Any], scores: list[float | None]) -> None:
+    for row, (hit, score) in enumerate(zip(hits, scores, strict=True)):
+        if hit is None and score is not None and not math.isnan(score):
+            raise InvalidInput(f"{table.place(row)}: there is a score, but no id.", 4)
 
 
 def _as_rows(batch: Batch, start: int, options: ReadOptions) -> tuple[Batch, bool]:
@@ -177,4 +188,9 @@ def _converter(model: Sequence[Id]) -> Any:
     """A function that gives an id the type of those in `model`, where it can."""
     if model and isinstance(model[0], str):
         return str
-    return lambda item: int(item) if PLAIN_INTEGER.fullmatch(str(item)) else item
+    return _as_integer
+
+
+def _as_integer(item: Id) -> Id:
+    digits = str(item).removesuffix(".0")  # pandas makes floats of a column that has a gap.
+    return int(digits) if PLAIN_INTEGER.fullmatch(digits) else item

@@ -6,18 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rankproof.contract import Id, InvalidInput, as_matrix, invalid_rows, value_error
+from rankproof.contract import Id, InvalidInput, as_matrix
 from rankproof.files import names
 from rankproof.files.batch import Batch, Scan
 from rankproof.files.formats import list_shards, read_batches
-from rankproof.files.ids import Kind, batch_ids, id_type
+from rankproof.files.ids import batch_ids
 from rankproof.files.layout import holds_vectors, numbered_families
 from rankproof.files.matrices import Faults, to_matrix, to_numbers
 from rankproof.files.options import DEFAULTS, ReadOptions, Skipped
-from rankproof.files.pieces import Piece, SameDimension, refuse_faults
+from rankproof.files.pieces import Piece, note_invalid, refuse_faults
 from rankproof.files.sources import Source, explained
-from rankproof.files.table import join
-from rankproof.files.vectors import no_vectors_error
+from rankproof.files.vectors import gather
 
 
 @dataclass
@@ -35,22 +34,12 @@ class ScoreLog:
 def read_score_log(source: Source, options: ReadOptions = DEFAULTS) -> ScoreLog:
     """Zero vectors and repeated ids are allowed. Any further column counts as metadata."""
     options = replace(options, role="log")
-    pieces, dimension = [], SameDimension()
-    kinds: dict[Kind, str] = {}
-    for path in list_shards(source):
-        for batch in read_batches(Scan(path, options)):
-            pieces.append(_piece(batch, path, options))
-            dimension.check(pieces[-1])
-            kinds.setdefault(pieces[-1].kind, batch.place(0))
-    if not pieces:
-        raise no_vectors_error(source, None)
-    wanted, tables, start = id_type(kinds), [], 0
-    for piece in pieces:
-        tables.append(piece.table(start, wanted, options))
-        start += piece.rest.size
-    table = join(tables)
-    if not len(table):
-        raise no_vectors_error(source, table.skipped[0])
+    pieces = (
+        _piece(batch, path, options)
+        for path in list_shards(source)
+        for batch in read_batches(Scan(path, options))
+    )
+    table = gather(pieces, source, options, unique=False)
     queries, candidates = map(np.ascontiguousarray, np.hsplit(table.vectors[:, :-1], 2))
     metadata = [
         {name: value for name, value in zip(table.columns, row, strict=True) if value is not None}
@@ -74,17 +63,15 @@ def _piece(batch: Batch, path: str, options: ReadOptions) -> Piece:
     for name, (matrix, found) in parts.items():
         if len(found) < batch.size:
             matrix = as_matrix(matrix, batch.place, max_dim=options.max_dim)
-            for row in invalid_rows(matrix, "dot").tolist():
-                found.setdefault(row, value_error(matrix[row], ""))
+            note_invalid(matrix, "dot", found)
         for row, fault in found.items():
             faults.setdefault(row, type(fault)(f", {name}{fault.args[0]}", fault.rule))
     refuse_faults(faults, batch, ids, options)
     if len(faults) < batch.size and queries[0].shape != candidates[0].shape:
         raise InvalidInput(f"{batch.file}: the queries and candidates differ in dimension.", 1)
-    used = {*query, *candidate, score, id_column}
-    rest = {name: column for name, column in batch.columns.items() if name not in used}
+    rest = batch.without({*query, *candidate, score, id_column})
     joined = np.hstack([matrix for matrix, _ in parts.values()], dtype=np.float64)
-    return Piece(replace(batch, columns=rest), ids, kind, joined, faults)
+    return Piece(rest, ids, kind, joined, faults)
 
 
 def _columns(batch: Batch, options: ReadOptions) -> tuple[list[str], list[str], str, str | None]:

@@ -13,11 +13,11 @@ import numpy as np
 
 from rankproof.contract.ids import repeated_id_error
 from rankproof.files.batch import Batch, Scan
-from rankproof.files.formats import has_row_count, list_shards, read_batches
+from rankproof.files.formats import is_text, list_shards, read_batches
 from rankproof.files.ids import IdType, Kind, as_type, batch_ids, id_type
 from rankproof.files.options import BATCH_BYTES, DEFAULTS, ReadOptions, Skipped
 from rankproof.files.pieces import Piece, SameDimension, layout_of, read_pieces
-from rankproof.files.repeats import Fingerprints, Ledger, fingerprints
+from rankproof.files.repeats import Fingerprints, Ledger, fingerprints, local_fingerprints
 from rankproof.files.sources import Source
 from rankproof.files.table import VectorTable, join
 from rankproof.files.vectors import no_vectors_error, with_id_remedy
@@ -52,7 +52,7 @@ def stream_vectors(
 ) -> Iterator[VectorTable]:
     """`read_vectors` in blocks of about `block_bytes`. A repeated id is refused after the last."""
     paths = list_shards(source)
-    ledger, dimension = Ledger(), SameDimension()
+    ledger, dimension = Ledger(local_fingerprints), SameDimension()
     kinds: dict[Kind, str] = {}
     start = kept = 0
     skipped: Skipped | None = None
@@ -67,7 +67,7 @@ def stream_vectors(
             dimension.check(piece)
             if (wanted := id_type(kinds)) != "rows":
                 piece.ids = as_type(piece.ids, wanted)
-                ledger.add(fingerprints(piece.ids))
+                ledger.add(ledger.fingerprint(piece.ids))
             yield piece.table(start, wanted, options)
             start += piece.rest.size
 
@@ -94,7 +94,7 @@ def survey_shard(path: str, options: ReadOptions = DEFAULTS) -> Survey:
 
 def plan_shards(surveys: Iterable[Survey], options: ReadOptions = DEFAULTS) -> list[Shard]:
     """Number the rows, settle the ids' type and refuse repeats. `surveys` are in shard order."""
-    ledger, start = Ledger(), 0
+    ledger, start = Ledger(fingerprints), 0
     spans: list[tuple[str, int, int]] = []
     kinds: dict[Kind, str] = {}
     for survey in surveys:
@@ -124,7 +124,7 @@ def count_rows(source: Source, options: ReadOptions = DEFAULTS) -> int | None:
     """The rows of all the shards, if their headers tell."""
     rows = 0
     for path in list_shards(source):
-        if not has_row_count(path):
+        if is_text(path):
             return None
         first = next(read_batches(Scan(path, options, BATCH_BYTES, only=[])), Batch({}, 0, total=0))
         if first.total is None:
@@ -161,15 +161,21 @@ def _blocks(tables: Iterable[VectorTable], block_bytes: int) -> Iterator[VectorT
         if table.other_columns[0].columns:  # Their size is unknown, but a batch's is bounded.
             cost = max(cost, min(BATCH_BYTES, block_bytes))
         if pending and size + cost > block_bytes:
-            yield join(pending)
+            yield _taken(pending)
             size = 0
         pending.append(table)
         size += cost
-        if size + cost > block_bytes:
-            yield join(pending)
+        if size + cost > block_bytes:  # The next one won't fit, so don't wait for it.
+            yield _taken(pending)
             size = 0
     if pending:
-        yield join(pending)
+        yield _taken(pending)
+
+
+def _taken(pending: list[VectorTable]) -> VectorTable:
+    block = join(pending)
+    pending.clear()
+    return block
 
 
 def _read_ids(path: str, options: ReadOptions) -> Iterator[tuple[Batch, list[Any], Kind]]:
@@ -187,7 +193,7 @@ def _refuse_repeats(ledger: Ledger, paths: list[str], wanted: IdType, options: R
         places: dict[Any, str] = {}
         for batch, raw, _ in (found for path in paths for found in _read_ids(path, options)):
             ids = as_type(raw, wanted)
-            for row in np.flatnonzero(np.isin(fingerprints(ids), suspects)).tolist():
+            for row in np.flatnonzero(np.isin(ledger.fingerprint(ids), suspects)).tolist():
                 if ids[row] in places:
                     raise with_id_remedy(
                         repeated_id_error(batch.place(row), ids[row], places[ids[row]])

@@ -53,26 +53,44 @@ class VectorTable:
 
 
 def join(tables: list[VectorTable]) -> VectorTable:
-    """Consecutive tables as one. It empties the list, so that the rows are never held twice."""
-    if len(tables) == 1:
-        return tables.pop()
+    """Consecutive tables as one."""
     first = tables[0]
-    joined = VectorTable(first.vectors[:0], start=first.start, numbered=first.numbered)
+    if len(tables) == 1:
+        return first
+    parts = [table.vectors for table in tables if len(table)] or [first.vectors]
+    joined = VectorTable(np.concatenate(parts), start=first.start, numbered=first.numbered)
     joined.skipped = [row for table in tables for row in table.skipped]
     joined.other_columns = [batch for table in tables for batch in table.other_columns]
     if joined.skipped:
         joined.kept = np.concatenate([table.rows() for table in tables]) - first.start
     if joined.skipped or not first.numbered:
         joined.ids = [item for table in tables for item in table.id_list()]
-    parts = [table.vectors for table in tables if len(table)]
-    tables.clear()
-    del first
-    if parts:
-        end = sum(map(len, parts))
-        dtype = np.result_type(*{part.dtype for part in parts})
-        joined.vectors = np.empty((end, parts[0].shape[1]), dtype)
-        while parts:
-            part = parts.pop()
-            joined.vectors[end - len(part) : end] = part
-            end -= len(part)
     return joined
+
+
+class GrowingMatrix:
+    """Rows gathered without being held twice. A lone part is kept as it is, so a map stays one."""
+
+    def __init__(self) -> None:
+        self._rows: Matrix = np.empty((0, 0))
+        self._count = 0
+        self._owned = False
+
+    def add(self, part: Matrix) -> None:
+        if not self._count:
+            self._rows, self._count = part, len(part)
+            return
+        end, dtype = self._count + len(part), np.result_type(self._rows, part)
+        if not self._owned or dtype != self._rows.dtype:
+            rows = np.empty((end, self._rows.shape[1]), dtype)
+            rows[: self._count] = self._rows[: self._count]
+            self._rows, self._owned = rows, True
+        elif end > len(self._rows):  # The system moves a large allocation without copying it.
+            self._rows.resize((end + end // 8, self._rows.shape[1]), refcheck=False)
+        self._rows[self._count : end] = part
+        self._count = end
+
+    def finish(self) -> Matrix:
+        if self._owned:
+            self._rows.resize((self._count, self._rows.shape[1]), refcheck=False)
+        return self._rows

@@ -1,6 +1,7 @@
 """Reading a whole corpus, or all the queries."""
 
 from bisect import bisect_right
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import accumulate
 
@@ -9,36 +10,43 @@ from rankproof.files.batch import Batch, Scan
 from rankproof.files.formats import list_shards
 from rankproof.files.ids import Kind, as_type, id_type
 from rankproof.files.options import DEFAULTS, ROW_NUMBERS, ReadOptions, Skipped
-from rankproof.files.pieces import SameDimension, read_pieces
+from rankproof.files.pieces import Piece, SameDimension, read_pieces
 from rankproof.files.sources import Source, shown
-from rankproof.files.table import VectorTable, join
+from rankproof.files.table import GrowingMatrix, VectorTable, join
 
 
 def read_vectors(source: Source, options: ReadOptions = DEFAULTS) -> VectorTable:
     """The validated vectors of a file, folder, glob or URL, memory-mapped where possible."""
     shards = list_shards(source)
-    pieces, dimension = [], SameDimension()
+    pieces = (piece for path in shards for piece in read_pieces(Scan(path, options)))
+    return gather(pieces, source, options)
+
+
+def gather(
+    stream: Iterable[Piece], source: Source, options: ReadOptions, *, unique: bool = True
+) -> VectorTable:
+    """All the pieces of a source as one table, once the type of their ids is known."""
+    pieces, dimension, vectors = [], SameDimension(), GrowingMatrix()
     kinds: dict[Kind, str] = {}
-    for path in shards:
-        # Several shards are copied into one array, and each map would hold a descriptor till then.
-        for piece in read_pieces(Scan(path, options, may_map=len(shards) == 1)):
-            dimension.check(piece)
-            kinds.setdefault(piece.kind, piece.rest.place(0))
-            pieces.append(piece)
+    for piece in stream:
+        dimension.check(piece)
+        kinds.setdefault(piece.kind, piece.rest.place(0))
+        if len(part := piece.take_vectors()):
+            vectors.add(part)
+        pieces.append(piece)
     if not pieces:
         raise no_vectors_error(source, None)
     wanted = id_type(kinds)
     batches = [piece.rest for piece in pieces]
     starts = list(accumulate((batch.size for batch in batches), initial=0))
-    if wanted != "rows":
+    if unique and wanted != "rows":
         for piece in pieces:
             piece.ids = as_type(piece.ids, wanted)
         _check_unique([item for piece in pieces for item in piece.ids], batches, starts)
-    tables = [p.table(start, wanted, options) for p, start in zip(pieces, starts, strict=False)]
-    del pieces, piece
-    table = join(tables)
+    table = join([p.table(at, wanted, options) for p, at in zip(pieces, starts, strict=False)])
     if not len(table):
         raise no_vectors_error(source, table.skipped[0])
+    table.vectors = vectors.finish()
     return table
 
 

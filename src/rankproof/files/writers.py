@@ -52,8 +52,10 @@ def check_writable(
         holds = "no id with white space"
         unfit = (item for item in every if isinstance(item, str) and item.split() != [item])
     elif suffix not in _TEXT:
-        holds = "no integer id beyond 64 bits"
-        unfit = (item for item in every if isinstance(item, int) and not -(2**63) <= item < 2**63)
+        holds = "no integer id beyond 64 bits, and no id with a NUL"
+        unfit = (
+            i for i in every if ("\0" in i if isinstance(i, str) else not -(2**63) <= i < 2**63)
+        )
     for item in unfit:
         raise InvalidInput(
             f"{name}: {suffix} holds {holds}, so not {describe_id(item)}. Write .jsonl, "

@@ -55,8 +55,8 @@ def source_bytes(source: Source) -> int:
     return sum(map(file_bytes, list_shards(source)))
 
 
-def has_row_count(path: str) -> bool:
-    return suffixes(path)[0] in _BINARY
+def is_text(path: str) -> bool:
+    return suffixes(path)[0] in _TEXT
 
 
 def read_batches(scan: Scan) -> Iterator[Batch]:

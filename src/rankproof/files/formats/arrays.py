@@ -12,7 +12,6 @@ from rankproof.contract import InvalidInput
 from rankproof.files import names
 from rankproof.files.batch import Batch, Scan
 from rankproof.files.options import ROW_NUMBERS
-from rankproof.files.sources import is_local
 
 _READ_BYTES = 16 << 20
 
@@ -37,10 +36,6 @@ def check_size(promised: int, held: int) -> None:
         )
 
 
-def may_map(scan: Scan) -> bool:
-    return scan.may_map and is_local(scan.path)
-
-
 def stored_array(
     file: IO[bytes], offset: int, shape: tuple[int, ...], dtype: np.dtype[Any], *, mapped: bool
 ) -> Array:
@@ -54,7 +49,7 @@ def stored_array(
         data = np.empty(part[0] * row_bytes, np.uint8)
         file.seek(position)
         for done in range(0, len(data), _READ_BYTES):
-            piece = memoryview(data)[done : done + _READ_BYTES]
+            piece = data.data[done : done + _READ_BYTES]
             if file.readinto(piece) != len(piece):  # type: ignore[attr-defined]
                 raise InvalidInput(": the data ends before its header says. It is cut short.")
         return data.view(dtype).reshape(part)

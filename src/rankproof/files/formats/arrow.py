@@ -3,6 +3,7 @@
 import mmap
 from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -10,9 +11,9 @@ import pyarrow as pa
 from rankproof.contract import InvalidInput
 from rankproof.files import names
 from rankproof.files.batch import INDEX, SAMPLE_ROWS, Batch, Scan
-from rankproof.files.formats.arrays import may_map
 from rankproof.files.options import BATCH_BYTES, MAX_ROW_BYTES
 from rankproof.files.sources import file_bytes, is_local, open_binary
+from rankproof.files.threads import map_ahead
 
 
 def _open(path: str) -> Any:
@@ -33,16 +34,32 @@ def read_parquet(scan: Scan) -> Iterator[Batch]:
             yield from (_batch({}, size, schema, start, total) for start, size in parts)
             return
         # Small batches decode within the processor's cache, which is faster than one large read.
-        rows = max(SAMPLE_ROWS, BATCH_BYTES // _row_bytes(parquet.metadata, only))
-        start = 0
-        for part in parquet.iter_batches(rows, columns=only, use_threads=is_local(scan.path)):
+        row_bytes, group_bytes = _largest(parquet.metadata, only)
+        rows = max(SAMPLE_ROWS, BATCH_BYTES // row_bytes)
+        start, local = 0, is_local(scan.path)
+
+        def read_group(group: int) -> list[Any]:
+            own = ParquetFile(file, metadata=parquet.metadata, pre_buffer=False)
+            return list(own.iter_batches(rows, [group], only))
+
+        batches: Iterator[Any]
+        groups, threads = range(parquet.num_row_groups), scan.threads(2 * group_bytes)
+        if local and min(len(groups), threads) > 1:
+            batches = chain.from_iterable(map_ahead(read_group, groups, threads))
+        else:
+            batches = parquet.iter_batches(rows, columns=only, use_threads=local)
+        for part in batches:
             yield _batch(_columns(part), len(part), schema, start, total)
             start += len(part)
+        if start != total:
+            raise InvalidInput(
+                f": the footer promises {total:,} rows, but the file holds {start:,}."
+            )
 
 
-def _row_bytes(metadata: Any, only: list[str] | None) -> int:
-    """The decoded size of a row, in the row group where that is largest."""
-    largest = 64
+def _largest(metadata: Any, only: list[str] | None) -> tuple[int, int]:
+    """About the most bytes that a row takes once decoded, and that a row group does."""
+    largest = group_bytes = 64
     for group in map(metadata.row_group, range(metadata.num_row_groups)):
         chunks = map(group.column, range(group.num_columns))
         size = sum(
@@ -51,18 +68,19 @@ def _row_bytes(metadata: Any, only: list[str] | None) -> int:
             if only is None or chunk.path_in_schema in only
         )
         largest = max(largest, size // max(group.num_rows, 1))
+        group_bytes = max(group_bytes, size)
     if largest > MAX_ROW_BYTES:
         raise InvalidInput(
             f": a row takes {largest:,} bytes, above the limit of {MAX_ROW_BYTES >> 20} MiB."
         )
-    return largest
+    return largest, group_bytes
 
 
 def read_arrow(scan: Scan) -> Iterator[Batch]:
     """One record batch may be the whole file, so it is mapped, and its pages given back in turn."""
     with ExitStack() as stack:
         pages = None
-        if may_map(scan) and file_bytes(scan.path):
+        if is_local(scan.path) and file_bytes(scan.path):
             with open_binary(scan.path) as stored:
                 pages = mmap.mmap(stored.fileno(), 0, access=mmap.ACCESS_READ)
         file = pa.BufferReader(pages) if pages else stack.enter_context(_open(scan.path))
@@ -93,7 +111,7 @@ def _columns(part: Any) -> dict[str, Any]:
 def _batch(columns: dict[str, Any], size: int, schema: Any, start: int, total: int | None) -> Batch:
     """pandas stores an evenly spaced index as a range, in the schema. It is a column too."""
     for index in (schema.pandas_metadata or {}).get("index_columns", ()):
-        if isinstance(index, dict) and (index["name"] or index["start"] or index["step"] != 1):
+        if isinstance(index, dict):
             labels = range(index["start"], index["stop"], index["step"])
             if total in (None, len(labels)) and start + size <= len(labels):
                 columns.setdefault(str(index["name"] or INDEX), list(labels[start : start + size]))

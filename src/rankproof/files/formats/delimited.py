@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from itertools import chain
 
 from rankproof.contract import InvalidInput
+from rankproof.files import options
 from rankproof.files.batch import Batch, Column, Scan
 from rankproof.files.formats.dialect import Dialect, Record, find_dialect, records, rejoined
 from rankproof.files.formats.text import split_lines, text_chunks
-
-_WORTH_ARROW = 1 << 20
+from rankproof.files.threads import map_ahead
 
 
 def read_delimited(scan: Scan, delimiters: str = ",;\t|") -> Iterator[Batch]:
@@ -19,12 +19,16 @@ def read_delimited(scan: Scan, delimiters: str = ",;\t|") -> Iterator[Batch]:
     if dialect is None:
         return
     done = dialect.skipped_lines
-    for chunk in chain(["\n".join(head[done:]) + "\n"], chunks):
-        columns = _split_regular(chunk, dialect.delimiter, len(dialect.columns))
+    split = map_ahead(
+        lambda chunk: (chunk, _split_regular(chunk, dialect.delimiter, len(dialect.columns))),
+        chain(["\n".join(head[done:]) + "\n"], chunks),
+        scan.threads(),
+    )
+    for chunk, columns in split:
         if columns:
             done += len(columns[0])
         else:
-            rows, done = _split_any(split_lines(chunk), chunks, dialect, done)
+            rows, done = _split_any(split_lines(chunk), (more for more, _ in split), dialect, done)
             columns = [list(column) for column in zip(*rows, strict=True)]
         if columns:
             yield Batch(
@@ -38,7 +42,7 @@ def read_delimited(scan: Scan, delimiters: str = ",;\t|") -> Iterator[Batch]:
 
 def _split_regular(chunk: str, delimiter: str, width: int) -> list[Column]:
     """The columns of a large chunk in which every line is one full row. Otherwise, none."""
-    if len(chunk) < _WORTH_ARROW or not width or delimiter == " ":
+    if len(chunk) < options.WORTH_ARROW or not width or delimiter == " ":
         return []
     import pyarrow as pa
     import pyarrow.csv as arrow_csv

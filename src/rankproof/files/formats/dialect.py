@@ -136,7 +136,8 @@ def _find_start(rows: list[Record], options: ReadOptions) -> tuple[int, bool]:
     for position, row in enumerate(rows):
         known = sum(_is_known(cell) or cell.strip() in asked for cell in row)
         if not has_values[position]:
-            if known >= min(2, width) or (known and len(row) >= width):
+            last_label = has_values[position + 1 : position + 2] != [False]
+            if known >= min(2, width) or (known and len(row) >= width and last_label):
                 return position, True
         elif _counts_up(row) and (known or _is_numbered_header(rows[position:], options)):
             return position, True

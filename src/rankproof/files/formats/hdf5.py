@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from rankproof.contract import InvalidInput, describe_id
 from rankproof.extras import require
 from rankproof.files.batch import Batch, Scan
-from rankproof.files.formats.arrays import Array, may_map, named_arrays, stored_array
+from rankproof.files.formats.arrays import Array, named_arrays, stored_array
 from rankproof.files.sources import is_local, open_binary
 
 DISTANCES = {"cosine": "angular", "l2": "euclidean", "dot": "dot"}
@@ -46,7 +46,7 @@ def _array(file: IO[bytes], dataset: Any, scan: Scan) -> Array:
     def read(start: int, stop: int) -> NDArray[Any]:
         _check_stored(dataset)
         offset = dataset.id.get_offset()
-        if offset and may_map(scan) and _is_plain(dataset):
+        if offset and is_local(scan.path) and _is_plain(dataset):
             stored = stored_array(file, offset, dataset.shape, dataset.dtype, mapped=True)
             return stored.read(start, stop)
         return np.asarray(dataset[start:stop])
@@ -79,7 +79,7 @@ def _check_stored(dataset: Any) -> None:
 def _ground_truth(arrays: dict[str, Array], distance: str, scan: Scan) -> dict[str, Array]:
     """`neighbors` as ids, with scores if the file's metric is the one asked for."""
     metric, neighbours = scan.options.metric, arrays["neighbors"]
-    chosen = {name: arrays[name] for name in ("neighbors", "test_ids") if name in arrays}
+    chosen = {name: array for name, array in arrays.items() if name in ("neighbors", "test_ids")}
     if "train_ids" in arrays:
         ids = arrays["train_ids"].read(0, arrays["train_ids"].shape[0]).astype(object)
         padded = np.append(ids, np.array([None]))  # Row -1 is padding.

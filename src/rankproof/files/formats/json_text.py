@@ -13,6 +13,7 @@ from rankproof.files.formats.json_values import (
     items,
     outline,
     parse,
+    parse_row,
     spans,
     value,
 )
@@ -31,7 +32,7 @@ def read_json(scan: Scan) -> Iterator[Batch]:
     named_lines = suffixes(scan.path)[0] != ".json"
     chunks = text_chunks(scan.path, MAX_JSON_ROW_BYTES if named_lines else MAX_DOCUMENT_BYTES)
     head = [next(chunks, ""), next(chunks, "")]
-    is_lines = _is_lines(*head, named_lines)
+    is_lines = _is_lines(head[0], head[1], named_lines)
     every = chain((head.pop(0) for _ in range(2)), chunks)
     return _read_lines(every, scan) if is_lines else _read_document(_whole(every), scan)
 
@@ -51,7 +52,7 @@ def _read_lines(chunks: Iterable[str], scan: Scan) -> Iterator[Batch]:
     for chunk in chunks:
         lines = split_lines(chunk)
         records = [
-            parse(line.removeprefix("\ufeff"), at)  # Files joined with cat keep their marks.
+            parse_row(line.removeprefix("\ufeff"), at)  # Files joined with cat keep their marks.
             for at, line in enumerate(lines, number)
             if line and not line.isspace()
         ]

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -14,6 +15,8 @@ from rankproof.files.options import BATCH_BYTES, MAX_CONTAINERS, MAX_JSON_ROW_BY
 _TOO_DEEP = f"the JSON is nested more than {MAX_NESTING} levels deep, which is the limit."
 _OF_CONTAINERS = re.compile(rb"\s*(?:\{|\[\s*[\[{])")
 _STRING_OR_FLAT_ARRAY = re.compile(rb'("(?:[^"\\]++|\\.)*+")|\[[^\[\]{}"]*+\]')
+_VECTOR_START = re.compile(r'"(?:vector|embedding|embeddings|emb|vec)": ?(?=\[[-0-9])')
+_LONG_VECTOR = 200
 _decode = msgspec.json.Decoder().decode
 
 
@@ -33,6 +36,21 @@ def parse(text: str, line: int = 1) -> Any:
         ) from None
     except RecursionError:
         raise InvalidInput(f", line {line:,}: {_TOO_DEEP}") from None
+
+
+def parse_row(text: str, line: int = 1) -> Any:
+    """As `parse`, but long vectors stay text, which is converted in bulk and off the GIL."""
+    pieces, done = [], 0
+    while len(text) <= BATCH_BYTES and (start := _VECTOR_START.search(text, done)):
+        end = text.find("]", start.end()) + 1
+        if end - start.end() < _LONG_VECTOR:
+            break
+        pieces += [text[done : start.end()], text[start.end() : end]]
+        done = end
+    if pieces:
+        with suppress(msgspec.DecodeError, RecursionError):
+            return _decode('"'.join([*pieces, text[done:]]))
+    return parse(text, line)
 
 
 def _check_size(data: bytes | bytearray, limit: int) -> None:
@@ -58,12 +76,12 @@ def outline(document: bytearray) -> Any:
 
 
 def value(member: Any) -> Any:
-    return parse(str(member, "utf-8")) if isinstance(member, msgspec.Raw) else member
+    return parse_row(str(member, "utf-8")) if isinstance(member, msgspec.Raw) else member
 
 
 def items(member: Any) -> list[Any]:
     """The members of an array. Anything else has none."""
-    if isinstance(member, msgspec.Raw) and memoryview(member)[:1] == b"[":
+    if isinstance(member, msgspec.Raw) and memoryview(member)[0] == ord("["):
         if not _OF_CONTAINERS.match(member):
             return value(member)  # type: ignore[no-any-return]
         return msgspec.json.decode(member, type=list[msgspec.Raw])

@@ -16,18 +16,17 @@ from rankproof.files.formats.arrays import (
     Array,
     check_size,
     lone_array,
-    may_map,
     named_arrays,
     stored_array,
 )
-from rankproof.files.sources import file_bytes, open_binary
+from rankproof.files.sources import file_bytes, is_local, open_binary
 
 _DEFLATE_RATIO = 1032  # No deflate stream expands further.
 
 
 def read_npy(scan: Scan) -> Iterator[Batch]:
     with open_binary(scan.path) as file:
-        yield from lone_array(_array(file, file_bytes(scan.path), may_map(scan)), scan)
+        yield from lone_array(_array(file, file_bytes(scan.path), is_local(scan.path)), scan)
 
 
 def read_npz(scan: Scan) -> Iterator[Batch]:

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from rankproof.contract import InvalidInput
 from rankproof.files.batch import Batch, Scan
-from rankproof.files.formats.arrays import Array, check_size, lone_array, may_map, stored_array
-from rankproof.files.sources import file_bytes, open_binary, suffixes
+from rankproof.files.formats.arrays import Array, check_size, lone_array, stored_array
+from rankproof.files.sources import file_bytes, is_local, open_binary, suffixes
 
 _TYPES = {
     ".fvecs": "<f4",
@@ -33,7 +33,7 @@ def read_vecs(scan: Scan) -> Iterator[Batch]:
         lead, row_bytes = 4 // dtype.itemsize, 4 + dim * dtype.itemsize
         count = -(-size // row_bytes)
         check_size(count * row_bytes, size)
-        stored = stored_array(file, 0, (count, lead + dim), dtype, mapped=may_map(scan))
+        stored = stored_array(file, 0, (count, lead + dim), dtype, mapped=is_local(scan.path))
 
         def read(start: int, stop: int) -> NDArray[Any]:
             rows = stored.read(start, stop)
@@ -60,7 +60,7 @@ def read_bin(scan: Scan) -> Iterator[Batch]:
         if suffix != ".ibin" or held != 2 * promised:
             check_size(promised, held)
         if dim:
-            array = stored_array(file, 8, (count, dim), dtype, mapped=may_map(scan))
+            array = stored_array(file, 8, (count, dim), dtype, mapped=is_local(scan.path))
             yield from lone_array(array, scan)
 
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from rankproof.contract import InvalidInput, describe_id
 from rankproof.files.batch import Batch, Scan
-from rankproof.files.formats.arrays import Array, check_size, may_map, named_arrays, stored_array
+from rankproof.files.formats.arrays import Array, check_size, named_arrays, stored_array
 from rankproof.files.options import MAX_ROW_BYTES
-from rankproof.files.sources import file_bytes, open_binary
+from rankproof.files.sources import file_bytes, is_local, open_binary
 
 _TYPES = {"BF16": "<u2", "BOOL": "?", "F16": "<f2", "F32": "<f4", "F64": "<f8"} | {
     f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "IU" for size in (1, 2, 4, 8)
@@ -49,10 +49,10 @@ def _array(file: IO[bytes], offset: int, entry: _Entry, scan: Scan) -> Array:
         raise InvalidInput(f": the type {describe_id(entry.dtype)} isn't read. Save it as F32.")
     dtype, (begin, end) = np.dtype(_TYPES[entry.dtype]), entry.data_offsets
     check_size(math.prod(entry.shape) * dtype.itemsize, end - begin)
-    stored = stored_array(file, offset + begin, entry.shape, dtype, mapped=may_map(scan))
+    stored = stored_array(file, offset + begin, entry.shape, dtype, mapped=is_local(scan.path))
 
     def widened(start: int, stop: int) -> NDArray[Any]:
         """A bfloat16 is the upper half of a float32."""
-        return np.left_shift(stored.read(start, stop), 16, dtype=np.uint32).view(np.float32)
+        return np.asarray(stored.read(start, stop).astype(np.uint32) << 16).view(np.float32)
 
     return Array(entry.shape, 4, widened) if entry.dtype == "BF16" else stored

@@ -54,4 +54,10 @@ def _decompressed(path: str, stack: ExitStack) -> Any:
 
 def split_lines(chunk: str) -> list[str]:
     """Unlike `str.splitlines`, this leaves U+2028 and its kin inside their lines."""
-    return chunk.removesuffix("\n").split("\n")
+    if "\n" in chunk[:256]:
+        return chunk.removesuffix("\n").split("\n")
+    lines, start = [], 0  # `find` passes over long lines many times faster than `split`.
+    while (end := chunk.find("\n", start)) >= 0:
+        lines.append(chunk[start:end])
+        start = end + 1
+    return [*lines, chunk[start:]] if start < len(chunk) or not lines else lines
