@@ -12,7 +12,7 @@ from rankproof.audits.pairs import ScoreTable
 from rankproof.audits.reading import Reading, read_scores
 from rankproof.audits.scales import Plain, Scale
 from rankproof.contract import METRICS, Id, Metric
-from rankproof.judging import FaultKind, Judgement, Tolerance, Truth, judge
+from rankproof.judging import FaultKind, Judgement, Precision, Tolerance, Truth, judge
 from rankproof.runs.audit import Record
 
 Listed = list[tuple[Id, float | None]]
@@ -44,7 +44,7 @@ class Assessment:
     @cached_property
     def fine_tolerance(self) -> Tolerance:
         """What counts as a tie in recall. A coarse engine's noise doesn't: it hides real misses."""
-        precision = "float64" if self.settings.precision == "float64" else "float32"
+        precision: Precision = "float64" if self.settings.precision == "float64" else "float32"
         dim = self.record.queries.shape[1]
         return Tolerance(self.settings.metric, dim, precision, subtracts_first=True)
 

@@ -104,13 +104,9 @@ class Attribution:
         ]:
             self._blame(query, "stale", gone)
         for slip in after.slips[query] if staleness.is_suspected else ():
-            if slip not in self._earlier_slips[query] and staleness.accounts_for(query, slip):
-                if self._any_moved(query, slip) or not all(map(before.holds, filter(None, slip))):
-                    self._blame_engine(query, after, slip)
-
-    @cached_property
-    def _earlier_slips(self) -> list[set[Slip]]:
-        return [set(slips) for slips in self.before.slips]
+            is_new = slip[0] is not None and not before.holds(slip[0])
+            if (is_new or self._any_moved(query, slip)) and staleness.accounts_for(query, slip):
+                self._blame_engine(query, after, slip)
 
     def _contenders(self, query: int, side: Side, other: Side) -> list[Id]:
         """The hits that both runs could have returned. The rest are explained here."""
@@ -149,7 +145,7 @@ class Attribution:
             self._blame_vectors(query, (fallen, risen))
         else:
             table = self.runs.new_metric_only
-            gap = table and table.scores[query][risen] - table.scores[query][fallen]
+            gap = table.scores[query][risen] - table.scores[query][fallen] if table else None
             by_metric = gap is None or direction(self.after.settings.metric) * gap >= 0
             if by_metric or not moved:
                 self._blame(query, "settings")
@@ -182,7 +178,7 @@ class Attribution:
         if self.runs.query_moved[query] or not moved:
             self._blame(query, "model")
         for item in moved:
-            causes = _CAUSES_OF[self.runs.origins[item]]  # type: ignore[index]
+            causes = _CAUSES_OF[self.runs.origins[item]]
             for cause in causes:
                 self._blame(query, cause, [item])
             self.undecided.update(causes * (len(causes) > 1))

@@ -88,7 +88,7 @@ def memory_table(
 def collection_blocks(store: Store, name: str, options: ReadOptions) -> Iterator[VectorTable]:
     items, seen = iter(store.read()), set[Id]()
     while page := list(islice(items, _COLLECTION_ROWS)):
-        metadata = [item[2] if len(item) > 2 and item[2] else {} for item in page]
+        metadata: list[Any] = [item[2] if len(item) > 2 and item[2] else {} for item in page]
         names = dict.fromkeys(chain.from_iterable(metadata))
         columns = {key: [fields.get(key) for fields in metadata] for key in names}
         ids = [item[0] for item in page]

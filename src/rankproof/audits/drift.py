@@ -68,7 +68,7 @@ def turns(before: Matrix, after: Matrix) -> Floats:
 
 
 def _pair_cosines(units: Floats) -> Floats:
-    return (units @ units.T)[np.triu_indices(len(units), 1)]  # type: ignore[no-any-return]
+    return (units @ units.T)[np.triu_indices(len(units), 1)]
 
 
 def _kind(

@@ -99,7 +99,7 @@ class Edits:
         if not len(new) or self._before.dim != self._after.dim:
             return np.zeros(len(new), bool)
         known, prints = np.sort(self._before.fingerprints), self._after.fingerprints[new]
-        return known.take(np.searchsorted(known, prints), mode="clip") == prints  # type: ignore[no-any-return]
+        return np.asarray(known.take(np.searchsorted(known, prints), mode="clip") == prints)
 
     def _hashes(self, old: Rows, new: Rows) -> tuple[Flags, Flags]:
         """Which items' content is known to have changed, and which is known not to have."""

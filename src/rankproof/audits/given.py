@@ -55,7 +55,7 @@ def aligned_lists(ranked: RankedLists, queries: VectorTable, corpus: Corpus) -> 
         if is_text and ranked.by_position and any(isinstance(item, int) for item in hits):
             ids = [item for block in corpus.blocks() for item in _by_row(block)]
         elif hits & {-1, "-1"}:
-            ids = ids + [i for block in corpus.blocks() for i in {-1, "-1"} & set(block.id_list())]
+            ids = ids + [i for block in corpus.blocks() for i in block.id_list() if i in (-1, "-1")]
     return align_results(ranked, queries, ids)
 
 

@@ -69,7 +69,7 @@ class Session:
 
     def judge(self, replies: Replies, output: Path | str | None) -> Audit:
         with nullcontext() if output is None else new_run(output, KIND) as folder:
-            writer = folder and RunWriter(folder)
+            writer = RunWriter(folder) if folder else None
             survey = self._survey(replies.lists, writer)
             best = survey.best()
             pools = [

@@ -1,6 +1,6 @@
 """One run as a diff questions it: which item truly beats which, and which scores are sound."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -8,9 +8,9 @@ import numpy as np
 from rankproof.audits.assessment import Assessment
 from rankproof.audits.measures import Flags
 from rankproof.audits.pairs import ScoreTable
+from rankproof.audits.reading import Reading
 from rankproof.contract import Id, direction
-from rankproof.judging import Tolerance, Truth
-from rankproof.judging.hits import _Panel as Panel
+from rankproof.judging import Panel, Tolerance, Truth
 
 Slip = tuple[Id | None, Id | None]
 """An engine's error: the item that it passed over, and the one that it put above that.
@@ -61,16 +61,16 @@ class Side:
     @cached_property
     def sound(self) -> list[set[Id]]:
         """For each query, the hits whose scores belong to their current vectors."""
-        return self._hits_where(self.run.reading and self.run.reading.sound)
+        return self._hits_where(lambda reading: reading.sound)
 
     @cached_property
     def outdated(self) -> list[set[Id]]:
         """Those whose scores belong to the earlier run's vectors."""
-        return self._hits_where(self.run.reading and self.run.reading.outdated)
+        return self._hits_where(lambda reading: reading.outdated)
 
     @cached_property
     def unexplained(self) -> list[set[Id]]:
-        return self._hits_where(self.run.reading and self.run.reading.unexplained)
+        return self._hits_where(lambda reading: reading.unexplained)
 
     @cached_property
     def slips(self) -> list[list[Slip]]:
@@ -91,11 +91,12 @@ class Side:
                 (item, None) for item in answer.best if item in absent and panel.is_due(item)
             )
 
-    def _hits_where(self, flags: Flags | None) -> list[set[Id]]:
+    def _hits_where(self, flags: Callable[[Reading], Flags]) -> list[set[Id]]:
         found: list[set[Id]] = [set() for _ in self.answers]
-        for at in np.flatnonzero(flags).tolist() if flags is not None and self.has_scores else ():
-            query, item_id = self.run.scored[at]
-            found[query].add(item_id)
+        if self.run.reading and self.has_scores:
+            for at in np.flatnonzero(flags(self.run.reading)).tolist():
+                query, item_id = self.run.scored[at]
+                found[query].add(item_id)
         return found
 
 

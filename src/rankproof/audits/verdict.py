@@ -102,8 +102,8 @@ def _verdict(run: Assessment, faults: list[FaultGroup]) -> tuple[Verdict, str]:
             f"{measured}, yet {settings.precision} rounding could explain every miss, because the "
             "vectors lie far from the origin. Centre them, or set --min-recall."
         )
-    within = settings.precision
-    within = f"{within} precision" if isinstance(within, str) else f"an error of {within:g}"
+    limit = settings.precision
+    within = f"{limit} precision" if isinstance(limit, str) else f"an error of {limit:g}"
     return "pass", f"The results of {counted(len(run.answers), 'query')} are exact, to {within}."
 
 
