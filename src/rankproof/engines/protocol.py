@@ -74,7 +74,7 @@ class Engine:
         if self.traits.read_only:
             raise SetupError(f"{self.traits.name} is read-only, and this needs an engine to fill.")
         with closing(self.connect(dim)) as store:
-            if not self.traits.stateless and _holds_data(store, self.traits, dim):
+            if not self.traits.stateless and holds_data(store, self.traits, dim):
                 raise NotEmpty(
                     f"{self.traits.name} already holds data, so nothing was written to it. "
                     "Each new instance of an engine must be empty."
@@ -86,7 +86,7 @@ class Engine:
         return closing(self.connect(self.traits.dim))
 
 
-def _holds_data(store: Store, traits: Traits, dim: int) -> bool:
+def holds_data(store: Store, traits: Traits, dim: int) -> bool:
     def search() -> bool:
         return any(hit[0] not in _PADDING for hit in store.search([1.0] * dim, 1))
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from rankproof.contract import Hit, Id, InvalidInput, Request, SetupError, as_vector
 from rankproof.engines.guard.rows import Rows
 from rankproof.engines.guard.settle import Search
-from rankproof.engines.protocol import Engine, Item, Store, _holds_data
+from rankproof.engines.protocol import Engine, Item, Store, holds_data
 from rankproof.engines.traits import Capability, ScoreScale, Traits
 
 LIMIT = 10_000
@@ -52,7 +52,7 @@ class GuardedStore:
 
     def scan_if_filled(self, dim: int | None) -> None:
         if Capability.READ in self._traits.capabilities or (
-            dim and not self._traits.stateless and _holds_data(self._store, self._traits, dim)
+            dim and not self._traits.stateless and holds_data(self._store, self._traits, dim)
         ):
             self.rows.scan()
 
