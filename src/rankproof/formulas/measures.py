@@ -18,14 +18,15 @@ def contributions(op: str, q: Array, c: Array) -> Array:
 
 
 def measure(op: str, q: Array, c: Array, weights: Array | None = None) -> Array:
-    """The measure of each row of `q` with the same row of `c`."""
+    """The measure of each row of `q` with the same row of `c`. A zero vector's cosine is 0."""
     total: Array
     if op in ("cos", "dot"):
         weighted = c if weights is None else c * weights
         total = np.vecdot(q, weighted)
         if op == "cos":
             query_squares = np.vecdot(q, q if weights is None else q * weights)
-            total = total / (np.sqrt(query_squares) * np.sqrt(np.vecdot(c, weighted)))
+            lengths = np.sqrt(query_squares) * np.sqrt(np.vecdot(c, weighted))
+            total = np.where(lengths == 0, 0.0, np.clip(total / lengths, -1, 1))
         return total
     each = contributions(op, q, c)
     if op == "linf":

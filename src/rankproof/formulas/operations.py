@@ -14,14 +14,11 @@ VALUES: dict[str, Callable[..., Any]] = {
     "exp": np.exp,
     "log": np.log,
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
-    "tanh": np.tanh,
     "acos": lambda x: np.arccos(np.clip(x, -1, 1)),
     "abs": np.abs,
-    "sign": np.sign,
     "min": np.minimum,
     "max": np.maximum,
     "round": lambda x, digits: np.rint(x * 10**digits) / 10**digits,
-    "floor": np.floor,
     "if": np.where,
     "<": operator.lt,
     "<=": operator.le,
@@ -48,7 +45,6 @@ SLOPES: dict[str, Callable[..., Any]] = {
     "exp": lambda at, value, x: value,
     "log": lambda at, value, x: 1 / x,
     "sigmoid": lambda at, value, x: value * (1 - value),
-    "tanh": lambda at, value, x: 1 - value * value,
     "acos": lambda at, value, x: -1 / np.sqrt(np.maximum(1 - x * x, 1e-16)),
     "abs": lambda at, value, x: np.sign(x),
     "min": lambda at, value, a, b: a > b if at else a <= b,
@@ -56,6 +52,5 @@ SLOPES: dict[str, Callable[..., Any]] = {
     "if": lambda at, value, condition, a, b: (0.0, condition, ~condition)[at],
     # A staircase is given the slope of the line that it follows.
     "round": lambda at, value, x, digits: 1.0,
-    "floor": lambda at, value, x: 1.0,
 }
 """The derivative by the argument at position `at`. Operations that are absent have none."""

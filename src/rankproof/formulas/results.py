@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from rankproof.contract import InvalidInput, as_matrix
-from rankproof.formulas.expressions import ZERO, Expr
+from rankproof.formulas.expressions import ZERO, Expr, norm
 from rankproof.formulas.measures import Array
 from rankproof.formulas.table import Metadata, Table
 
@@ -55,13 +55,14 @@ class Row(msgspec.Struct):
     id: str | int | None
     score: float | None
     expected: float | None
-    note: str = ""
 
 
 class Point(msgspec.Struct):
     """One observation to plot. Its residual is `score - fitted`."""
 
     cosine: float
+    base: float
+    """The value of `Inference.base`."""
     score: float
     fitted: float
     branch: int
@@ -71,15 +72,43 @@ class Point(msgspec.Struct):
 class ZeroVector(msgspec.Struct):
     outcome: Literal["formula", "constant", "nan", "dropped", "refused", "other"]
     score: float | None = None
+    """Set if it was the same on every row."""
+
+    def __str__(self) -> str:
+        if self.score is not None:
+            return f"scores {self.score:g}"
+        return {
+            "formula": "follows the formula",
+            "nan": "has no finite score",
+            "dropped": "is left out",
+            "refused": "is refused",
+        }.get(self.outcome, "scores by some other rule")
 
 
 class Behaviour(msgspec.Struct):
     """What the engine does apart from scoring. None means that it wasn't observed."""
 
     higher_is_better: bool = True
+    ordered_by: Expr | None = None
+    """Set if the lists follow this quantity, greatest first, and not their own scores."""
     ties: Ties | None = None
     zero_query: ZeroVector | None = None
     zero_candidate: ZeroVector | None = None
+
+
+class Comparison(msgspec.Struct):
+    """How a local search differs from the source. `Row.expected` is the local score."""
+
+    engine: str
+    rows: int
+    differing: int
+    worst: list[Row]
+    other_differences: list[str]
+    """In order, ties or zero vectors."""
+
+    @property
+    def agrees(self) -> bool:
+        return not self.differing and not self.other_differences
 
 
 class Inference(msgspec.Struct, kw_only=True):
@@ -114,16 +143,39 @@ class Inference(msgspec.Struct, kw_only=True):
     unexplained_count: int = 0
     behaviour: Behaviour = msgspec.field(default_factory=Behaviour)
     unprobed: list[str] = []
+    base: str = ""
+    """The formula's first base measure."""
     branches: list[str] = []
     """The combinations of gate conditions that occur in `sample`."""
     sample: list[Point] = []
     expression: Expr = ZERO
+    against: Comparison | None = None
+
+    @property
+    def headline(self) -> str:
+        if self.verdict == "exact":
+            return f"The formula matches held-out queries exactly ({self.precision})."
+        if self.verdict == "approximate":
+            return f"The formula matches held-out queries, with noise of {self.noise:.2g} (rms)."
+        if self.verdict == "ambiguous":
+            return "The formula fits, but the data can't tell it from others."
+        if self.precision:
+            return (
+                f"The formula leaves {self.unexplained_count:,} of {self.rows:,} rows unexplained."
+            )
+        return "No formula fits. This is the best partial fit."
 
     def predict(
         self, queries: Any, candidates: Any, metadata: Sequence[Metadata] | None = None
     ) -> Array:
         """The formula's score for each row of `queries` with the same row of `candidates`."""
-        return self._table(queries, candidates, metadata).evaluate(self.expression).copy()
+        table = self._table(queries, candidates, metadata)
+        scores = table.evaluate(self.expression).copy()
+        for side, zero in (("c", self.behaviour.zero_candidate), ("q", self.behaviour.zero_query)):
+            if zero and zero.outcome != "formula":
+                is_zero = table.evaluate(norm(side, "norminf")) == 0
+                scores[is_zero] = zero.score if zero.outcome == "constant" else np.nan
+        return scores
 
     def covers(
         self, queries: Any, candidates: Any, metadata: Sequence[Metadata] | None = None

@@ -1,0 +1,95 @@
+"""What the data covers, and so what a verdict is a claim about."""
+
+from math import ceil, floor, log10
+
+import numpy as np
+
+from rankproof.formulas.expressions import (
+    COS,
+    MEASURES,
+    NORMS,
+    Expr,
+    category,
+    field,
+    find,
+    join,
+    norm,
+)
+from rankproof.formulas.polish.edges import Edge
+from rankproof.formulas.printing import Printer, show
+from rankproof.formulas.results import Bound, Gate
+from rankproof.formulas.search.vocabulary import MOST_LEVELS
+from rankproof.formulas.table import Table, is_number
+
+_UNIT_SLACK = 2e-3
+"""Unit vectors that were stored in half precision are this far from length 1."""
+
+
+def bounds_of(expr: Expr, table: Table) -> list[Bound]:
+    """The range of every quantity in the formula, and of every other that a gate might test."""
+    quantities = [*find(expr, *MEASURES), *(norm(side, op) for side in "qc" for op in NORMS)]
+    quantities += [*find(expr, "element", "rank"), *[COS] * (not find(expr, *MEASURES))]
+    found = []
+    for name in dict.fromkeys(name for row in table.metadata or () for name in row):
+        cells = table.cells(name)
+        if all(cell is None or is_number(cell) for cell in cells):
+            quantities.append(field(name))
+        elif all(isinstance(cell, str | None) for cell in cells) and len(set(cells)) <= MOST_LEVELS:
+            levels = list(dict.fromkeys(cells))
+            text = f"{show(field(name))} one of {', '.join(map(Printer().literal, levels))}"
+            found.append(Bound(text, 1, 1, join("add", *(1 * category(name, v) for v in levels))))
+    ranges = [(each, table.evaluate(each)) for each in dict.fromkeys(quantities)]
+    return [
+        Bound(_name(each), float(np.nanmin(x)), float(np.nanmax(x)), each) for each, x in ranges
+    ] + found
+
+
+def gates_of(edges: list[Edge]) -> list[Gate]:
+    return [
+        Gate(_name(edge.condition), edge.low, edge.high, edge.is_tight, edge.condition.args[0])
+        for edge in edges
+    ]
+
+
+def describe(dim: int, bounds: list[Bound], gates: list[Gate]) -> str:
+    lengths = [bound for bound in bounds if bound.expression.op == "norm2"]
+    on_unit = all(max(abs(b.low - 1), abs(b.high - 1)) < _UNIT_SLACK for b in lengths)
+    pieces = [f"{'unit vectors' if on_unit else 'non-zero vectors'} of dimension {dim}"]
+    for bound in bounds:
+        if find(bound.expression, "is"):
+            pieces.append(bound.quantity)
+        elif not (on_unit and bound in lengths):
+            pieces.append(f"{bound.quantity} {span(bound.low, bound.high)}")
+    pieces.append("each element within the range seen for it")
+    for gate in gates:
+        if not gate.edge_tested:
+            pieces.append(f"{_name(gate.expression)} not {interval(gate)}")
+    return "; ".join(pieces)
+
+
+def span(low: float, high: float) -> str:
+    """Rounded inward, so that it claims no more than was seen."""
+    if high - low <= 1e-6 * abs(high):
+        return f"= {high:.7g}"
+    return f"from {_rounded(low, high - low, up=True)} to {_rounded(high, high - low, up=False)}"
+
+
+def interval(gate: Gate) -> str:
+    """Rounded outward, likewise."""
+    width = gate.high - gate.low
+    return (
+        f"between {_rounded(gate.low, width, up=False)} and {_rounded(gate.high, width, up=True)}"
+    )
+
+
+def _rounded(value: float, width: float, *, up: bool) -> str:
+    step = 10.0 ** (floor(log10(min(width, abs(value) or width))) - 2)
+    steps = round(value / step, 6)
+    return f"{(ceil(steps) if up else floor(steps)) * step:.15g}"
+
+
+def _name(expr: Expr) -> str:
+    """Without the weights of a measure, which the formula shows."""
+    if expr.op in MEASURES and expr.args:
+        return f"weighted {show(Expr(expr.op, value=expr.value))}"
+    return show(expr)

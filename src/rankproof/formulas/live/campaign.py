@@ -1,0 +1,232 @@
+"""The order of the probes: survey, settle, go to extremes, bisect, and test on fresh queries."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from rankproof.contract import SetupError
+from rankproof.formulas.explaining import EFFORT, Explanation, explain, usable_rows
+from rankproof.formulas.expressions import Expr, find
+from rankproof.formulas.live import habits
+from rankproof.formulas.live.bisection import Bisection
+from rankproof.formulas.live.designs import SIZES, Designer
+from rankproof.formulas.live.recorder import Batch, Hits, ReadOnlyRecorder, Recorder
+from rankproof.formulas.logs import FEWEST_ROWS, too_few_rows, unobserved
+from rankproof.formulas.measures import Array
+from rankproof.formulas.noise import MOST_QUANTISATION
+from rankproof.formulas.printing import show
+from rankproof.formulas.results import Inference
+from rankproof.formulas.summary import summarise
+from rankproof.formulas.table import Table
+
+_RESERVE = 12
+"""Calls kept for fresh queries, ties and zero vectors."""
+_MOST_SETBACKS = 4
+_MOST_SPIKED_DIM = 4096
+
+
+class Campaign:
+    def __init__(
+        self, recorder: Recorder, designer: Designer, progress: Callable[[int, int | None], None]
+    ) -> None:
+        self.recorder = recorder
+        self.designer = designer
+        self.unprobed: list[str] = []
+        self._progress = progress
+        self._setbacks = 0
+        self._bisected: set[Expr] = set()
+        self._is_read_only = isinstance(recorder, ReadOnlyRecorder)
+
+    def run(self) -> tuple[Inference, Explanation | None]:
+        recorder = self.recorder
+        self._first_survey()
+        usable = len(usable_rows(recorder.table()[0]))
+        if usable < FEWEST_ROWS:
+            return too_few_rows(recorder.dim, usable), None
+        found = self._settle(self._explain(None))
+        if found.fits:
+            self._go_to_extremes(found)
+            found = self._settle(self._explain(found))
+        else:
+            self.unprobed.append("rare gates, since no formula fits the ordinary rows")
+        if found.fits and recorder.ask(self._survey(3, 60), held_out=True):
+            found = self._settle(self._explain(found))
+        return self._report(found), found
+
+    def _first_survey(self) -> None:
+        """Find out what the engine accepts: perhaps only a few hits, or only unit vectors."""
+        recorder, designer = self.recorder, self.designer
+        widest, reason = recorder.width, ""
+        for width, designer.unit_only in (
+            (widest, False),
+            (100, False),
+            (10, False),
+            (widest, True),
+            (10, True),
+        ):
+            recorder.width = width
+            batch = designer.survey(2, min(width, 200))
+            returned = [
+                len(hits)
+                for *_, hits in recorder.answers(
+                    Batch(batch.queries[:1], batch.candidates, batch.metadata)
+                )
+            ]
+            reason = reason or recorder.refusal
+            if returned and returned[0]:
+                if returned[0] <= len(batch.candidates) / 4 and not self._is_read_only:
+                    recorder.width = max(returned[0], 5)
+                break
+        else:
+            cause = f"refused every probe: {reason}" if reason else "returned no hits."
+            raise SetupError(
+                f"{recorder.engine.traits.name} {cause} The probes had dimension {recorder.dim}. "
+                "Set another with --dim, or give examples of its metadata with --corpus."
+            )
+        if designer.unit_only:
+            self.unprobed.append("vectors of other lengths than 1, which the engine refuses")
+        queries = int(np.clip((recorder.calls_left - _RESERVE) // 2, 4, 14))
+        batch = self._survey(queries, 200)
+        answers = list(recorder.answers(batch))
+        for at, answer in enumerate(answers):
+            recorder.record(*answer, held_out=at % 5 == 1)
+        if not any(hits for *_, hits in answers):
+            raise SetupError(f"{recorder.engine.traits.name} stopped answering. {recorder.refusal}")
+
+    def _survey(self, queries: int, candidates: int) -> Batch:
+        return self.designer.survey(queries, min(candidates, queries * self.recorder.width))
+
+    def _explain(self, earlier: Explanation | None) -> Explanation:
+        self._progress(self.recorder.calls, None)
+        whole, held_out = self.recorder.table()
+        usable = usable_rows(whole)
+        start = earlier.draft if earlier and earlier.noise.precision else None
+        effort = EFFORT // 2 if earlier else EFFORT
+        return explain(
+            whole.take(usable), held_out[usable], start=start, effort=effort, is_live=True
+        )
+
+    def _settle(self, found: Explanation) -> Explanation:
+        """Probe until one formula is left, and its edges are found."""
+        while self.recorder.calls_left > _RESERVE and self._setbacks < _MOST_SETBACKS:
+            calls = self.recorder.calls
+            if not found.fits:
+                self._setbacks += 1 if found.noise.precision else 2
+                self._look_closer(found)
+            elif found.rivals:
+                self._setbacks += self._is_read_only
+                self._separate(found)
+            else:
+                for edge in found.edges:
+                    if edge.condition.args[0] not in self._bisected:
+                        Bisection(found, edge, self.recorder).run()
+                self._bisected.update(edge.condition.args[0] for edge in found.edges)
+            if self.recorder.calls == calls:
+                break
+            found = self._explain(found)
+        return found
+
+    def _look_closer(self, found: Explanation) -> None:
+        table, missed = found.table, np.flatnonzero(found.noise.missed)
+        queries = min(28, self.recorder.calls_left - _RESERVE)
+        if found.noise.precision is None or not len(missed):
+            self.recorder.ask(self._survey(queries, 100))
+            return
+        row = missed[len(missed) // 2]
+        by_query = found.noise.missed[table.lists == table.lists[row]].mean() > 0.8
+        query, candidate = table.q.vectors(row), table.c.vectors(row)
+        batch = self.designer.around(
+            query, candidate, queries if by_query or self._is_read_only else 2
+        )
+        self._ask_within_budget(batch, "the surroundings of the unexplained rows")
+
+    def _separate(self, found: Explanation) -> None:
+        for rival in found.rivals[: self.recorder.calls_left - _RESERVE]:
+            others = self._survey(1, 12)
+            metadata = others.metadata and [
+                {**others.metadata[0], **rival.metadata},
+                *others.metadata[1:],
+            ]
+            candidates = np.vstack([rival.candidate, others.candidates[1:]])
+            self.recorder.ask(Batch(np.array([rival.query]), candidates, metadata))
+
+    def _go_to_extremes(self, found: Explanation) -> None:
+        recorder = self.recorder
+        for size in SIZES:
+            batches = [
+                replace(b, candidates=b.candidates[: 4 * recorder.width])
+                for b in self.designer.extremes(size)
+            ]
+            if sum(map(recorder.cost, batches)) > recorder.calls_left - _RESERVE:
+                break
+            answers = [list(recorder.answers(batch)) for batch in batches]
+            listed = [answer for each in answers for answer in each]
+            scores = np.array([score for *_, hits in listed for _, score in hits])
+            if all(answers) and (np.abs(scores) < 1e30).all():
+                self._keep(found, listed)
+                self.unprobed.append(f"gates on elements beyond ±{size:g}")
+                if not self._is_read_only and recorder.dim <= _MOST_SPIKED_DIM:
+                    spikes = self.designer.spikes(size)
+                    if recorder.cost(spikes) <= min(20, recorder.calls_left - _RESERVE):
+                        self._keep(found, list(recorder.answers(spikes)))
+                        return
+                self.unprobed.append("candidates in which one element stands out")
+                return
+        self.unprobed.append("rare gates, which only vectors with extreme elements would trigger")
+
+    def _keep(self, found: Explanation, answers: list[tuple[Array, Batch, Hits]]) -> None:
+        """Quantisation hits odd vectors harder. They count only where they are far off."""
+        precision = found.noise.precision
+        for query, batch, hits in answers:
+            if (
+                precision
+                and precision.quantisation
+                and hits
+                and not find(found.expr, "minmax", "rank")
+            ):
+                rows, scores = map(list, zip(*hits, strict=True))
+                metadata = batch.metadata and [batch.metadata[at] for at in rows]
+                table = Table.of(
+                    np.tile(query, (len(rows), 1)),
+                    batch.candidates[rows],
+                    np.array(scores),
+                    metadata,
+                )
+                wide = replace(
+                    precision, quantisation=max(20 * precision.quantisation, MOST_QUANTISATION)
+                )
+                far = np.abs(table.evaluate(found.expr) - scores) > wide.tolerance(
+                    found.expr, table
+                )
+                hits = [hit for hit, is_far in zip(hits, far, strict=True) if is_far]
+            self.recorder.record(query, batch, hits)
+
+    def _ask_within_budget(self, batch: Batch, purpose: str) -> None:
+        batch.candidates = batch.candidates[: len(batch.queries) * self.recorder.width]
+        if self.recorder.cost(batch) < self.recorder.calls_left:
+            self.recorder.ask(batch)
+        elif purpose not in self.unprobed:
+            self.unprobed.append(purpose)
+
+    def _report(self, found: Explanation) -> Inference:
+        recorder, designer = self.recorder, self.designer
+        whole = recorder.table()[0]
+        inference = summarise(found, whole, usable_rows(whole))
+        seen, precision = inference.behaviour, found.noise.precision
+        seen.ties = habits.tie_order(recorder, designer)
+        seen.zero_query, of_candidate = habits.zero_vectors(
+            recorder, designer, found.expr, precision
+        )
+        seen.zero_candidate = of_candidate or seen.zero_candidate
+        inference.unprobed = [*unobserved(inference), *self.unprobed]
+        inference.unprobed += [
+            f"the exact edge of {show(edge.condition)}" for edge in found.edges if not edge.is_tight
+        ]
+        if self._is_read_only:
+            inference.unprobed.append("candidates other than those that the engine holds")
+        elif not whole.metadata:
+            inference.unprobed.append("metadata, of which none was sent")
+        if not recorder.engine.traits.dim:
+            inference.unprobed.append(f"dimensions other than {recorder.dim}")
+        return inference

@@ -1,0 +1,1 @@
+"""From a fitted formula to the one that a person would have written."""

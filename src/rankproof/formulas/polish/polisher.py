@@ -1,0 +1,134 @@
+"""Among the formulas that fit as well as the one found: the simplest, and the runners-up."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, combinations
+
+import numpy as np
+
+from rankproof.formulas.expressions import (
+    LIST_OPERATIONS,
+    MEASURES,
+    Expr,
+    call,
+    find,
+    join,
+    parts,
+    replace,
+    walk,
+)
+from rankproof.formulas.fitting import Fit, Sample
+from rankproof.formulas.noise import Noise
+from rankproof.formulas.polish.scalings import rescalings
+from rankproof.formulas.polish.snapping import Standard, snap, written_cost
+from rankproof.formulas.polish.tidying import tidy
+from rankproof.formulas.precision import FLOAT64
+from rankproof.formulas.search import exchanges
+from rankproof.formulas.search.screening import Screen
+from rankproof.formulas.search.vocabulary import Vocabulary
+from rankproof.formulas.table import Table
+from rankproof.formulas.terms import factors_of, involves
+
+COMPARABLE = 12.0
+"""How much more than the simplest formula another may cost, and still be its rival."""
+
+
+class Polisher:
+    def __init__(self, expr: Expr, table: Table, noise: Noise) -> None:
+        """`noise` is that of `expr` on `table`."""
+        tolerance = noise.tolerance
+        if noise.precision is None:
+            tolerance = tolerance + 3 * np.abs(noise.residual) + 5 * noise.size
+        elif not find(expr, *LIST_OPERATIONS) or not noise.missed.any():
+            kept = np.flatnonzero(~noise.missed)
+            table, tolerance = table.take(kept), tolerance[kept]
+        else:
+            tolerance = np.where(noise.missed, 1e3 * np.abs(noise.residual), tolerance)
+        sample = Sample(table, table.scores, tolerance, tolerance / 10)
+        self.fit = Fit(expr, sample).advance(10)
+        shares = self.fit.residual / tolerance
+        sample.units = tolerance * np.maximum(1, 1.05 * np.abs(shares))
+        spread = max(float(np.sqrt(np.mean(shares**2))), 0.002)
+        if noise.precision is None or noise.precision.quantisation:
+            spread *= 2.5  # Rows that share a vector share its error.
+        elif (
+            noise.precision.arithmetic == FLOAT64
+            and not noise.precision.rounding(table.scores).any()
+        ):
+            spread = max(spread, 0.1)
+        elif not noise.precision.step:
+            spread *= 2
+        self.standard = Standard(sample, spread, float(shares @ shares))
+        self.words = Vocabulary(table)
+        self.others: list[Fit] = []
+        """Formulas of another structure that fit too."""
+
+    def simplest(self) -> Expr:
+        self._shorten()
+        dim = self.words.table.dim
+        peers = [each for each in self.others if each.cost < self.fit.cost + 5][:4]
+        written = [(self.written(fit), fit) for fit in [self.fit, *peers]]
+        best, fit = min(written, key=lambda each: written_cost(each[0], dim))
+        self.others = [each for each in [self.fit, *self.others] if each is not fit]
+        self.fit = fit
+        return best
+
+    def _shorten(self) -> None:
+        """Exchange and remove parts for as long as that is cheaper and fits."""
+        while True:
+            screen = Screen(self.fit)
+            smaller = self.fitting(exchanges.removals(screen), self.fit.cost)
+            found = next(smaller, None)
+            if found is None:
+                moves = chain(
+                    exchanges.other_quantities(screen, self.words, 2),
+                    exchanges.other_links(screen, 1),
+                    exchanges.other_bases(screen, self.words),
+                )
+                self.others = list(self.fitting(moves, self.fit.cost + COMPARABLE))
+                found = next(iter(self.others), None)
+            if found is None or found.cost >= self.fit.cost - 0.1:
+                return
+            self.fit = found
+
+    def fitting(self, options: Iterable[Expr], dearest: float) -> Iterator[Fit]:
+        """The options that cost less than `dearest` and fit, cheapest first."""
+        trials = [Fit(expr, self.standard.sample) for expr in options]
+        trials = sorted((t for t in trials if t.cost < dearest), key=lambda t: t.cost)
+        for trial in trials:
+            # A right structure converges at once or gains orders of magnitude with each step.
+            for _ in range(6):
+                before = trial.loss
+                if self.standard.is_met(trial.advance(3).residual):
+                    yield trial
+                    break
+                if trial.converged or before - trial.loss < (trial.loss - self.fit.loss) / 30:
+                    break
+
+    def written(self, fit: Fit, *, thorough: bool = True) -> Expr:
+        """With simple constants, in the places that make them simplest."""
+        dim = self.words.table.dim
+        best = tidy(snap(fit, self.standard))
+        for at in reversed(range(len(factors_of(fit.expr)) * thorough)):
+            factors = factors_of(fit.expr)
+            for expr in rescalings(fit.expr, factors[min(at, len(factors) - 1)], self.words):
+                trial = self.standard.fit(expr, 20)
+                if self.standard.is_met(trial.residual):
+                    form = tidy(snap(trial, self.standard))
+                    if written_cost(form, dim) < written_cost(best, dim) - 1e-9:
+                        best, fit = form, trial
+        return best
+
+
+def roundings(expr: Expr) -> Iterator[Expr]:
+    """The formula with one of its parts rounded."""
+    for node in walk(expr):
+        if not involves(node, *MEASURES) or node.op in ("<", "<=", ">", ">="):
+            continue
+        operands = parts(node, node.op) if node.op in ("add", "mul") else ()
+        groups = [chosen for size in (2, 3) for chosen in combinations(operands, size)]
+        for digits in range(5):
+            yield replace(expr, {node: call("round", node, digits)})
+            for chosen in groups if len(operands) > 2 else ():
+                rest = [each for each in operands if each not in chosen]
+                rounded = call("round", join(node.op, *chosen), digits)
+                yield replace(expr, {node: join(node.op, rounded, *rest)})

@@ -1,0 +1,240 @@
+"""Moves that exchange one part of a formula for another, or take a part out."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from rankproof.formulas import measures
+from rankproof.formulas.expressions import (
+    ANGLE,
+    COS,
+    DIM,
+    MEASURES,
+    NORMS,
+    POSITION,
+    Expr,
+    call,
+    find,
+    join,
+    norm,
+    param,
+)
+from rankproof.formulas.search.growth import links_for
+from rankproof.formulas.search.links import COMMON, IDENTITY, LINKS
+from rankproof.formulas.search.screening import Screen
+from rankproof.formulas.search.sites import all_places
+from rankproof.formulas.search.vocabulary import CHORD, Vocabulary
+from rankproof.formulas.tape import finite
+from rankproof.formulas.terms import (
+    factors_of,
+    involves,
+    substitute,
+    sum_of,
+    terms_of,
+    times,
+    without,
+)
+
+_LEAVES = (*MEASURES, *NORMS, "element", "field", "rank")
+
+
+def other_quantities(screen: Screen, words: Vocabulary, breadth: int) -> Iterator[Expr]:
+    """Another base, norm or rank in the place of one that is there."""
+    for old in factors_of(screen.expr):
+        is_base = old.op in MEASURES or old in (ANGLE, CHORD)
+        if is_base:
+            options = words.bases + words.prefixes * (breadth > 1 or old.value is not None)
+            options += [Expr(op, old.args, old.value) for op in MEASURES if old.op in MEASURES]
+        elif old.op in NORMS:
+            options = [each for each in words.norms if each.name == old.name]
+        else:
+            options = words.ranks if old.op == "rank" else words.fields * (old.op == "field")
+        matches = [
+            (match, new)
+            for new in dict.fromkeys(options)
+            if new != old
+            for match in screen.replacements(
+                screen.trace.slope(old),
+                screen.trace.value(old),
+                screen.table.evaluate(new),
+                [IDENTITY],
+                shift=is_base,
+            )
+        ]
+        matches.sort(key=lambda each: -each[0].gain)
+        for match, new in matches[: 3 * breadth]:
+            if is_base and match.gain > 0.3 / breadth:
+                yield substitute(screen.expr, old, [(match.slope, (new,)), (match.intercept, ())])
+            elif not is_base:
+                yield from _rescaled(screen.expr, old, new, match.slope)
+
+
+def _rescaled(expr: Expr, old: Expr, new: Expr, scale: float) -> Iterator[Expr]:
+    """A power takes no weight inside, as the one outside does the same job."""
+    powers = [node for node in factors_of(expr) if node.op == "pow" and node.args[0] == old]
+    if powers and scale > 0:
+        exponent = powers[0].args[1]
+        yield substitute(expr, powers[0], [(scale**exponent.value, (new**exponent,))])
+    else:
+        yield substitute(expr, old, [(scale, (new,))])
+
+
+def other_links(screen: Screen, breadth: int) -> Iterator[Expr]:
+    """Another link in the place of one that is there, over the same input."""
+    for old in factors_of(screen.expr):
+        is_bare = old.op in (*NORMS, "element", "field") and breadth > 1
+        if old.op in ("if", "minmax") or (old.op in _LEAVES and not is_bare):
+            continue
+        inner = _input(old)
+        if inner is None:
+            continue
+        links = (IDENTITY, *LINKS) if inner.op not in _LEAVES else links_for(inner)
+        is_led = involves(old, *MEASURES)
+        slope, value, x = (
+            screen.trace.slope(old),
+            screen.trace.value(old),
+            screen.table.evaluate(inner),
+        )
+        for match in screen.replacements(slope, value, x, links)[: (6 if is_led else 2) * breadth]:
+            new = times(terms_of(match.link.at(inner, match.start)), match.slope)
+            new.append((match.intercept, ()))
+            yield substitute(screen.expr, old, new if is_led else [(1.0, (sum_of(new),))])
+            if not is_led and breadth > 1:
+                yield substitute(screen.expr, old, new)
+        if not is_led:
+            for match in screen.replacements(slope, value, x, links, shift=False)[: 2 * breadth]:
+                new = times(terms_of(match.link.at(inner, match.start)), match.slope)
+                yield substitute(screen.expr, old, new)
+
+
+def other_bases(screen: Screen, words: Vocabulary) -> Iterator[Expr]:
+    """Another base and another link at once, in the place of all that is done to one base."""
+    for old in factors_of(screen.expr):
+        if len(find(old, *_LEAVES)) == 1 and involves(old, *MEASURES):
+            slope, value = screen.trace.slope(old), screen.trace.value(old)
+            scored = [
+                (screen.replacements(slope, value, screen.table.evaluate(base), COMMON), base)
+                for base in dict.fromkeys([*find(old, *MEASURES), *words.bases])
+            ]
+            scored = sorted((each for each in scored if each[0]), key=lambda e: -e[0][0].gain)
+            for matches, base in scored[:3]:
+                for match in matches:
+                    new = times(terms_of(match.link.at(base, match.start)), match.slope)
+                    yield substitute(screen.expr, old, [*new, (match.intercept, ())])
+
+
+def _input(factor: Expr) -> Expr | None:
+    """What a link is applied to, without the slope and intercept that are the link's own."""
+    if factor.op in _LEAVES:
+        return factor
+    total = factor if factor.op == "add" else factor.args[0]
+    terms = [term for term in terms_of(total) if term[1]]
+    if not terms or not terms[0][0]:
+        return None
+    inner = sum_of(times(terms, 1 / terms[0][0])[1:] + [(1.0, terms[0][1])])
+    only = find(inner, *_LEAVES)
+    # Nested links of a norm, an element or a field are exchanged whole.
+    return only[0] if len(only) == 1 and not involves(inner, *MEASURES) else inner
+
+
+def removals(screen: Screen) -> Iterator[Expr]:
+    """The formula without one term, one factor or one link."""
+    expr = screen.expr
+    for place in all_places(expr):
+        terms = place.terms
+        for at, (weight, factors) in enumerate(terms):
+            rest = terms[:at] + terms[at + 1 :]
+            if rest and (place.holder is None or any(own for _, own in rest)):
+                yield place.put(rest)
+            for factor in factors if len(factors) > 1 and len(terms) > 1 else ():
+                typical = weight * float(np.median(screen.trace.value(factor)))
+                yield place.put([*rest, (typical, without(factors, factor))])
+    for old in factors_of(expr):
+        slope, value = screen.trace.slope(old), screen.trace.value(old)
+        yield substitute(expr, old, [(float(np.median(finite(value))), ())])
+        if old.op == "if":
+            for branch in old.args[1:]:
+                if branch.args:
+                    yield substitute(expr, old, terms_of(branch))
+        elif old.op == "add":
+            yield substitute(expr, old, terms_of(old))
+        elif old.op not in _LEAVES and (inner := _input(old)) is not None:
+            x = screen.table.evaluate(inner)
+            for match in screen.replacements(slope, value, x, [IDENTITY]):
+                straight = [*times(terms_of(inner), match.slope), (match.intercept, ())]
+                yield substitute(expr, old, straight)
+        elif old.op in MEASURES and (old.args or old.value):
+            yield substitute(expr, old, [(1.0, (Expr(old.op),))])
+
+
+def other_prefixes(screen: Screen) -> Iterator[Expr]:
+    """Each base over the prefix that suits it best, found by a scan of every length."""
+    q, c = screen.table.pairs
+    for old in factors_of(screen.expr):
+        if old.op not in MEASURES or old.args:
+            continue
+        slope, value = screen.trace.slope(old), screen.trace.value(old)
+        rows = slice(max(200, 2**17 // screen.table.dim))
+        scale = (slope * screen.weights)[rows]
+        target = finite(scale * value[rows]) + screen.residual[rows]
+        columns = finite(measures.over_prefixes(old.op, q[rows], c[rows]))
+        means = scale**2 @ columns / (scale @ scale + 1e-300)
+        columns -= means
+        along = (target * scale) @ columns
+        slopes = finite(along / (scale**2 @ np.square(columns)))
+        best = int(np.argmax(slopes * along))
+        length = best + 1 if best + 1 < screen.table.dim else None
+        if length != old.value:
+            level = target @ scale / (scale @ scale + 1e-300) - slopes[best] * means[best]
+            new = Expr(old.op, value=length)
+            yield substitute(screen.expr, old, [(slopes[best], (new,)), (level, ())])
+
+
+def epsilons(expr: Expr) -> Iterator[Expr]:
+    """The usual ways to keep a cosine from dividing by zero."""
+    for old in factors_of(expr):
+        if old.op == "cos" and not old.args:
+            q, c, epsilon = norm("q", prefix=old.value), norm("c", prefix=old.value), param(1e-12)
+            for divisors in (
+                [(q * c + epsilon) ** -1],
+                [(q + epsilon) ** -1, (c + epsilon) ** -1],
+                [(q**2 + epsilon) ** -0.5, (c**2 + epsilon) ** -0.5],
+                [(q**2 * c**2 + epsilon) ** -0.5],
+            ):
+                yield substitute(expr, old, [(1.0, (Expr("dot", value=old.value), *divisors))])
+
+
+def weightings(screen: Screen, most_free_weights: int) -> Iterator[Expr]:
+    """Weights on the dimensions of a base: along a curve or, given the rows, each its own."""
+    table = screen.table
+    for old in factors_of(screen.expr):
+        if old.op not in MEASURES or (old.args and old.args[0].op == "param") or old.value:
+            continue
+        profiles = [param((1.0,) * table.dim)] if table.dim <= most_free_weights else []
+        if not old.args and _trends(screen, old):
+            profiles += [
+                1 + param(1e-3) * POSITION / DIM,
+                call("exp", param(-1e-6) * POSITION),
+                (1 + POSITION) ** param(-1e-3),
+            ]
+        for weights in profiles:
+            yield replace_factor(screen.expr, old, Expr(old.op, (weights,)))
+            if old == COS:
+                yield replace_factor(
+                    screen.expr,
+                    old,
+                    join("mul", Expr("dot", (weights,)), norm("q") ** -1, norm("c") ** -1),
+                )
+
+
+def replace_factor(expr: Expr, old: Expr, new: Expr) -> Expr:
+    return substitute(expr, old, terms_of(new))
+
+
+def _trends(screen: Screen, base: Expr) -> bool:
+    """Whether the early dimensions seem to count more than the late ones, or less."""
+    q, c = screen.table.pairs
+    position = np.arange(screen.table.dim) / screen.table.dim
+    tilts = (1 + position / 20, (1 + position * screen.table.dim) ** -0.05)
+    columns = np.array([measures.measure(base.op, q, c, tilt) for tilt in tilts])
+    return bool(screen.gains(screen.trace.slope(base), finite(columns))[0].max() > 0.1)

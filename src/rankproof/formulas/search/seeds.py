@@ -1,0 +1,78 @@
+"""First guesses, from which a descent starts."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from rankproof.formulas.expressions import Expr, call, param
+from rankproof.formulas.fitting import Fit, Sample
+from rankproof.formulas.measures import Array
+from rankproof.formulas.search.vocabulary import Vocabulary, by_similarity
+from rankproof.formulas.table import Table
+from rankproof.formulas.terms import Term, sum_of, terms_of
+
+
+def lines(quantities: list[Expr], sample: Sample) -> list[Fit]:
+    """A straight line in each quantity, and a constant, best first."""
+    forms = [[(1.0, (each,)), (0.0, ())] for each in quantities] + [[(0.0, ())]]
+    fits = [Fit(sum_of(terms, outermost=True), sample).advance(2) for terms in forms]
+    # The constant comes last: where it leads, a factor that changes sign is hiding the base.
+    return [*sorted(fits[:-1], key=lambda fit: fit.length), fits[-1]]
+
+
+def first_quantities(words: Vocabulary) -> list[Expr]:
+    table = words.table
+    if is_rescaled(table):
+        bases = [*words.measures, *words.prefixes]
+        return [call("minmax", by_similarity(base)) for base in bases]
+    found = [*words.bases, *words.prefixes]
+    if _shares_scores(table):
+        found += [(rank + param(offset)) ** -1 for rank in words.ranks for offset in (1, 60)]
+    return found
+
+
+def is_rescaled(table: Table) -> bool:
+    """Whether nearly every list runs between the same two scores."""
+    lists = [rows for rows in table.groups if len(rows) > 2]
+    low, high = table.scores.min(), table.scores.max()
+    slack = (high - low) * 1e-6
+    spans = [np.ptp(table.scores[rows]) >= high - low - slack for rows in lists[:200]]
+    inside = (table.scores > low + slack) & (table.scores < high - slack)
+    ends_are_single = (~inside).sum() <= 2.5 * len(table.groups)
+    inside_differ = len(np.unique(table.scores[inside])) > 2 * max(map(len, table.groups))
+    if len(lists) > 3 and not inside_differ:
+        return False  # Every list has the same scores, which come from ranks.
+    return bool(lists and np.mean(spans) > 0.9 and ends_are_single and (len(lists) > 1 or low == 0))
+
+
+def _shares_scores(table: Table) -> bool:
+    """Ranks need lists."""
+    return len(table) > 1.5 * len(table.groups)
+
+
+def exponential(expr: Expr, sign: float) -> Expr:
+    """`sign * exp(expr)` as a product, given a formula for the logarithm of the scores."""
+    weight, factors = sign, []
+    rest: list[Term] = []
+    for slope, own in terms_of(expr):
+        if not own:
+            weight *= np.exp(slope)
+        elif len(own) == 1 and own[0].op == "log":
+            factors.append(own[0].args[0] ** param(slope))
+        elif len(own) == 1 and own[0].op == "if" and not own[0].args[1].args:
+            factors.append(call("if", own[0].args[0], param(np.exp(slope)), 1))
+        else:
+            rest.append((slope, own))
+    factors += [call("exp", sum_of([term])) for term in rest]
+    return sum_of([(weight, tuple(factors))], outermost=True)
+
+
+def plateaus(scores: Array) -> Iterator[float]:
+    """Values that far more rows have than their neighbours do, as under a clamp."""
+    values, counts = np.unique(scores, return_counts=True)
+    if len(values) < 10:
+        return
+    for at in np.argsort(-counts)[:4].tolist():
+        around = np.delete(counts[max(at - 3, 0) : at + 4], min(at, 3))
+        if counts[at] >= 3 and counts[at] > 2.5 * around.max() + 2 * (around.max() > 1):
+            yield float(values[at])

@@ -1,0 +1,139 @@
+"""An expression seen as a weighted sum of products, and rewritten in that form."""
+
+from collections.abc import Iterable, Iterator
+from math import log
+
+from rankproof.formulas.expressions import (
+    COMPARISONS,
+    MEASURES,
+    NORMS,
+    ONE,
+    Expr,
+    join,
+    param,
+    parts,
+    walk,
+    with_args,
+)
+
+Term = tuple[float, tuple[Expr, ...]]
+"""A weight, and the factors that it multiplies."""
+NUMBERS = ("const", "param")
+_FUNCTIONS = ("pow", "exp", "log", "sigmoid", "acos", "abs", "min", "max", "minmax")
+
+
+def terms_of(total: Expr) -> list[Term]:
+    found = []
+    for term in parts(total, "add"):
+        weight, factors = 1.0, []
+        for factor in parts(term, "mul"):
+            if factor.op in NUMBERS:
+                weight *= factor.value
+            else:
+                factors.append(factor)
+        found.append((weight, tuple(factors)))
+    return found
+
+
+def sum_of(terms: Iterable[Term], *, outermost: bool = False) -> Expr:
+    """Merge like terms and free their weights. Inside a function, a weight of 1 stays fixed."""
+    merged: dict[tuple[int, ...], Term] = {}
+    for weight, factors in terms:
+        key = tuple(sorted(map(hash, factors)))
+        earlier, factors = merged.get(key, (0.0, factors))
+        merged[key] = earlier + weight, factors
+    return join(
+        "add",
+        *(
+            join("mul", ONE if weight == 1 and not outermost else param(weight), *factors)
+            for weight, factors in merged.values()
+        ),
+    )
+
+
+def times(terms: Iterable[Term], weight: float = 1.0, *factors: Expr) -> list[Term]:
+    return [(weight * own, (*others, *factors)) for own, others in terms]
+
+
+def without(factors: tuple[Expr, ...], *unwanted: Expr) -> tuple[Expr, ...]:
+    return tuple([factor for factor in factors if factor not in unwanted])
+
+
+def sum_positions(factor: Expr) -> tuple[int, ...]:
+    """Which arguments of a factor are sums in their own right."""
+    if factor.op == "if":
+        return tuple(at for at in (1, 2) if factor.args[at].op not in NUMBERS)
+    return (0,) if factor.op in _FUNCTIONS else ()
+
+
+def places(total: Expr) -> Iterator[tuple[Expr, int | None]]:
+    """Every sum within `total`: a factor and an argument's position, or None for the factor."""
+    for factor in factors_of(total):
+        if factor.op == "add":
+            yield factor, None
+        for at in sum_positions(factor):
+            yield factor, at
+
+
+def factors_of(total: Expr) -> list[Expr]:
+    """The distinct factors at every depth, outermost first."""
+    found = list(dict.fromkeys(factor for _, factors in terms_of(total) for factor in factors))
+    for factor in found:
+        inner = [factor] if factor.op == "add" else [factor.args[i] for i in sum_positions(factor)]
+        for each in inner:
+            fresh = [f for _, factors in terms_of(each) for f in factors if f not in found]
+            found.extend(dict.fromkeys(fresh))
+    return found
+
+
+def substitute(total: Expr, old: Expr, new: list[Term]) -> Expr:
+    """Put the sum `new` in place of the factor `old`, at every depth, and multiply out."""
+    done: dict[Expr, Expr] = {}
+
+    def in_sum(expr: Expr, outermost: bool = False) -> Expr:
+        terms: list[Term] = []
+        for weight, factors in terms_of(expr):
+            rest = [in_factor(factor) for factor in without(factors, old)]
+            terms += times(new, weight, *rest) if old in factors else [(weight, tuple(rest))]
+        return sum_of(terms, outermost=outermost)
+
+    def in_factor(factor: Expr) -> Expr:
+        if not factor.args or old not in walk(factor):
+            return factor
+        if factor not in done:
+            inner = sum_positions(factor)
+            args = [in_sum(arg) if at in inner else arg for at, arg in enumerate(factor.args)]
+            done[factor] = in_sum(factor) if factor.op == "add" else with_args(factor, tuple(args))
+        return done[factor]
+
+    return in_sum(total, True)
+
+
+def involves(expr: Expr, *ops: str) -> bool:
+    """Whether the value of `expr` is computed from one of `ops`, its conditions apart."""
+    inner = expr.args[1:] if expr.op == "if" else expr.args
+    return expr.op in ops or any(involves(each, *ops) for each in inner)
+
+
+_COSTS = {
+    **dict.fromkeys(MEASURES, 3.0),
+    **dict.fromkeys(NORMS, 4.0),
+    **dict.fromkeys(COMPARISONS, 6.0),
+    **{"cos": 2.5, "dot": 2.75, "norm2": 3.5, "is": 4.0, "field": 3.0, "param": 4.0},
+    **{"const": 0.0, "add": 0.0, "mul": 0.0, "if": 1.0},
+}
+
+
+def cost(expr: Expr, dim: int) -> float:
+    """Roughly the logarithm of the number of formulas that are as simple as this one."""
+    total = 0.0
+    for node in walk(expr):
+        if node.op == "element":
+            total += 4 + log(dim)
+        elif node.op == "param" and isinstance(node.value, tuple):
+            total += 12 + dim / 2
+        else:
+            total += _COSTS.get(node.op, 2.0)
+            total += 4 * (node.op in MEASURES and node.value is not None)
+            total += len(node.args) / 2 * (node.op == "mul")
+    return total
