@@ -119,6 +119,33 @@ def test_text_numbers_are_the_nearest_float64(tmp_path):
         assert vectors.tobytes() == np.array(values).tobytes()
 
 
+@pytest.mark.usefixtures("any_size")
+@pytest.mark.parametrize(
+    "vector",
+    [
+        "null",
+        "[]",
+        "[1.5]",
+        "[1.5, true]",
+        "[1.5, null]",
+        '[1.5, "12345678x"]',
+        "[[1.5, 2.5]]",
+        "{}",
+    ],
+)
+def test_one_odd_json_vector_among_many_is_found(tmp_path, vector):
+    cells = ["[1.5, 2.5]"] * 20 + [vector] + ["[1, 2.5]"] * 20
+    path = write(tmp_path, "a.jsonl", "".join(f'{{"vector": {cell}}}\n' for cell in cells))
+    assert [row.row for row in read_vectors(path, ReadOptions(skip_invalid=True)).skipped] == [20]
+
+
+@pytest.mark.usefixtures("any_size")
+def test_broken_json_is_refused_by_line(tmp_path):
+    path = write(tmp_path, "a.jsonl", '{"vector": [1.5, 2]}\n\n' * 100 + '{"vector": [1.5, 2')
+    with pytest.raises(InvalidInput, match="line 201, column 19: not valid JSON"):
+        read_vectors(path, ReadOptions(skip_invalid=True))
+
+
 def test_declared_id_types_are_kept(tmp_path):
     rows = [{"id": item, "vector": [1]} for item in ("10", "2", "2024-01-01")]
     assert read_vectors(write(tmp_path, "a.jsonl", json_lines(rows[:2]))).ids == ["10", "2"]

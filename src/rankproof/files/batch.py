@@ -51,6 +51,7 @@ class Batch:
     """The file's dialect says that "1,234" is a fraction."""
     total: int | None = None
     """The rows in the whole file, if its header tells."""
+    likely_total: int = 0
     file: str = ""
     start: int = 0
 

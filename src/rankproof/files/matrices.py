@@ -1,19 +1,18 @@
 """Columns as arrays of numbers. A row that can't be one is reported, so that it can be skipped."""
 
+import re
 from collections import Counter
 from contextlib import suppress
 from typing import Any
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from rankproof.contract import InvalidInput, Matrix, as_matrix, describe_id
-from rankproof.files import options
 from rankproof.files.batch import SAMPLE_ROWS, Batch, Column, cells, is_arrow, is_blank
+from rankproof.files.bulk import in_bulk, longest_text, near_json
 from rankproof.files.numerals import (
     ambiguous_number,
-    has_plain_commas,
     parse_number,
     parse_vector,
     ungrouped,
@@ -22,10 +21,7 @@ from rankproof.files.numerals import (
 Faults = dict[int, InvalidInput]
 """Errors by row. A message goes after the row's place, so it starts with ": "."""
 
-_PACKED_FLOAT = np.dtype([("tag", "u1"), ("value", ">f8")])
-_FLOAT_TAG = 0xCB
-_decode_floats = msgspec.json.Decoder(list[float]).decode
-_pack = msgspec.msgpack.Encoder().encode
+_PLAIN = re.compile(r"[-+0-9.eE ]*")
 
 
 def to_matrix(
@@ -45,25 +41,11 @@ def to_matrix(
             raise InvalidInput(f"{batch.file}: the vectors hold {column.dtype}, not numbers.", 2)
         return column.astype(column.dtype.newbyteorder("="), copy=False), {}
     column = list(column)
-    if _is_worth_arrow(column, max_dim):
-        from rankproof.files.arrow_columns import parse_vectors
-
-        parsed = parse_vectors(column)
-        if parsed is not None and dim in (None, parsed.shape[1]):
-            return _narrowed(parsed), {}
+    bulk = in_bulk(column, max_dim)
+    if bulk is not None and dim in (None, bulk.shape[1]):
+        return _narrowed(bulk), {}
     matrix, faults = _from_cells(column, dim, max_dim)
     return _narrowed(matrix), faults
-
-
-def _is_worth_arrow(column: list[Any], max_dim: int) -> bool:
-    if set(map(type, column)) != {str} or not any(mark in column[0] for mark in ", "):
-        return False
-    lengths = list(map(len, column))
-    return sum(lengths) >= options.WORTH_ARROW and max(lengths) <= _longest_text(max_dim)
-
-
-def _longest_text(max_dim: int) -> int:
-    return 128 * max_dim + 1024
 
 
 def _narrowed(matrix: Matrix) -> Matrix:
@@ -110,8 +92,6 @@ def _as_row(cell: Any, max_dim: int) -> NDArray[Any]:
     elif type(cell) is float:
         cell = [cell]
     if type(cell) is list and 0 < len(cell) <= max_dim:
-        if (floats := _as_floats(cell)) is not None:
-            return floats
         if all(isinstance(value, str) for value in cell):
             cell = list(map(parse_number, cell))
         elif bool in set(map(type, cell)):
@@ -119,31 +99,14 @@ def _as_row(cell: Any, max_dim: int) -> NDArray[Any]:
     return as_matrix([cell], lambda _: "", max_dim=max_dim)[0]  # type: ignore[no-any-return]
 
 
-def _as_floats(values: list[Any]) -> NDArray[Any] | None:
-    """MessagePack writes each float as a tag and 8 bytes, which checks the types and lays the
-    values out in a fraction of the time that NumPy takes over a list."""
-    try:
-        data = _pack(values)
-    except (OverflowError, TypeError, RecursionError, UnicodeError):
-        return None
-    header = 1 if len(values) < 16 else 3 if len(values) < 65536 else 5
-    if len(data) != header + 9 * len(values) or data[header::9].count(_FLOAT_TAG) != len(values):
-        return None
-    return np.frombuffer(data, _PACKED_FLOAT, offset=header)["value"]
-
-
 def _from_text(text: str, max_dim: int) -> Any:
-    if len(text) > _longest_text(max_dim):
+    if len(text) > longest_text(max_dim):
         raise InvalidInput(
             f": {len(text):,} characters are too many for a vector within the limit of "
             f"{max_dim:,} dimensions.",
             1,
         )
-    if has_plain_commas(text) and ("," in text or " " in text):  # Most such cells are near JSON.
-        inner = text[1:-1] if text[0] + text[-1] in ("[]", "{}") else text
-        with suppress(msgspec.DecodeError):
-            return _decode_floats(f"[{inner if ',' in inner else inner.replace(' ', ',')}]")
-    return parse_vector(text)
+    return near_json(text) or parse_vector(text)
 
 
 def to_numbers(batch: Batch, columns: list[str]) -> tuple[Matrix, Faults]:
@@ -154,7 +117,11 @@ def to_numbers(batch: Batch, columns: list[str]) -> tuple[Matrix, Faults]:
 
         if (matrix := as_numbers(stored, batch.decimal_comma)) is not None:
             return matrix, {}
-    rows = list(zip(*map(cells, stored), strict=True))
+    lists = list(map(cells, stored))
+    with suppress(TypeError, ValueError):  # Not all text, or not all numbers.
+        if all(_PLAIN.fullmatch("".join(column)) for column in lists):
+            return np.array([list(map(float, column)) for column in lists]).T.copy(), {}
+    rows = list(zip(*lists, strict=True))
     texts = [cell for row in rows for cell in row if isinstance(cell, str)]
     if doubtful := ambiguous_number(texts, batch.decimal_comma):
         row = next(position for position, row in enumerate(rows) if doubtful in row)

@@ -173,13 +173,14 @@ def align_results(
             padded = {str(item).strip(): item for item in corpus_ids}
             renamed |= {i: padded.get(str(i), str(i)) for i in hit_ids if renamed[i] not in known}
     padding = {item for item in (-1, "-1") if as_item(item) not in known}
+    unchanged = padding.isdisjoint(renamed) and all(old == new for old, new in renamed.items())
     aligned: dict[Id, list[Listed]] = {}
     for query, hits in results.items():
         if results.by_position and query not in by_row and query in range(queries.count):
             continue  # The query was skipped.
         key = by_row.get(query, query) if results.by_position else as_query(query)
         aligned.setdefault(key, []).extend(
-            (renamed[item], score) for item, score in hits if item not in padding
+            hits if unchanged else [(renamed[i], score) for i, score in hits if i not in padding]
         )
     return aligned
 
@@ -192,5 +193,7 @@ def _converter(model: Sequence[Id]) -> Any:
 
 
 def _as_integer(item: Id) -> Id:
-    digits = str(item).removesuffix(".0")  # pandas makes floats of a column that has a gap.
+    if isinstance(item, int):
+        return item
+    digits = item.removesuffix(".0")  # pandas makes floats of a column that has a gap.
     return int(digits) if PLAIN_INTEGER.fullmatch(digits) else item

@@ -76,13 +76,14 @@ class GrowingMatrix:
         self._count = 0
         self._owned = False
 
-    def add(self, part: Matrix) -> None:
+    def add(self, part: Matrix, expected: int) -> None:
+        """`expected` is a guess at the final number of rows, which saves growing."""
         if not self._count:
             self._rows, self._count = part, len(part)
             return
         end, dtype = self._count + len(part), np.result_type(self._rows, part)
         if not self._owned or dtype != self._rows.dtype:
-            rows = np.empty((end, self._rows.shape[1]), dtype)
+            rows = np.empty((max(end, expected), self._rows.shape[1]), dtype)
             rows[: self._count] = self._rows[: self._count]
             self._rows, self._owned = rows, True
         elif end > len(self._rows):  # The system moves a large allocation without copying it.

@@ -32,7 +32,7 @@ def gather(
         dimension.check(piece)
         kinds.setdefault(piece.kind, piece.rest.place(0))
         if len(part := piece.take_vectors()):
-            vectors.add(part)
+            vectors.add(part, piece.rest.total or piece.rest.likely_total)
         pieces.append(piece)
     if not pieces:
         raise no_vectors_error(source, None)

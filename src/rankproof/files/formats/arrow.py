@@ -97,7 +97,9 @@ def read_arrow(scan: Scan) -> Iterator[Batch]:
             for at in range(0, len(part), step):
                 rows = part.slice(at, step)
                 rows.validate(full=True)  # Offsets come straight from the file.
-                yield _batch(_columns(rows), len(rows), reader.schema, start, None)
+                batch = _batch(_columns(rows), len(rows), reader.schema, start, None)
+                batch.likely_total = 0 if is_stream else len(part) * reader.num_record_batches
+                yield batch
                 start += len(rows)
                 if pages and scan.block_bytes and hasattr(mmap, "MADV_DONTNEED"):
                     pages.madvise(mmap.MADV_DONTNEED)

@@ -13,12 +13,12 @@ from rankproof.files.formats.json_values import (
     items,
     outline,
     parse,
-    parse_row,
+    parse_lines,
     spans,
     value,
 )
 from rankproof.files.formats.records import is_embedding, record_batch
-from rankproof.files.formats.text import split_lines, text_chunks
+from rankproof.files.formats.text import text_chunks
 from rankproof.files.ids import kind_of
 from rankproof.files.options import MAX_DOCUMENT_BYTES, MAX_JSON_ROW_BYTES
 from rankproof.files.sources import suffixes
@@ -50,13 +50,8 @@ def _is_lines(chunk: str, following: str, named_lines: bool) -> bool:
 def _read_lines(chunks: Iterable[str], scan: Scan) -> Iterator[Batch]:
     number = 1
     for chunk in chunks:
-        lines = split_lines(chunk)
-        records = [
-            parse_row(line.removeprefix("\ufeff"), at)  # Files joined with cat keep their marks.
-            for at, line in enumerate(lines, number)
-            if line and not line.isspace()
-        ]
-        number += len(lines)
+        records, count = parse_lines(chunk, number)
+        number += count
         yield record_batch(records, scan)
 
 

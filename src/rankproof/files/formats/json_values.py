@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from rankproof.contract import InvalidInput, describe_id
+from rankproof.files.formats.text import split_lines
 from rankproof.files.options import BATCH_BYTES, MAX_CONTAINERS, MAX_JSON_ROW_BYTES, MAX_NESTING
 
 _TOO_DEEP = f"the JSON is nested more than {MAX_NESTING} levels deep, which is the limit."
@@ -17,7 +18,8 @@ _OF_CONTAINERS = re.compile(rb"\s*(?:\{|\[\s*[\[{])")
 _STRING_OR_FLAT_ARRAY = re.compile(rb'("(?:[^"\\]++|\\.)*+")|\[[^\[\]{}"]*+\]')
 _VECTOR_START = re.compile(r'"(?:vector|embedding|embeddings|emb|vec)": ?(?=\[[-0-9])')
 _LONG_VECTOR = 200
-_decode = msgspec.json.Decoder().decode
+_DECODER = msgspec.json.Decoder()
+_decode = _DECODER.decode
 
 
 def parse(text: str, line: int = 1) -> Any:
@@ -38,7 +40,21 @@ def parse(text: str, line: int = 1) -> Any:
         raise InvalidInput(f", line {line:,}: {_TOO_DEEP}") from None
 
 
-def parse_row(text: str, line: int = 1) -> Any:
+def parse_lines(chunk: str, first: int) -> tuple[list[Any], int]:
+    """The values on the lines of `chunk`, and the number of lines."""
+    if chunk.count("\n", 0, 16 * _LONG_VECTOR) > 8 and len(chunk) < 2 * BATCH_BYTES:
+        with suppress(msgspec.DecodeError, RecursionError):
+            return _DECODER.decode_lines(chunk), chunk.count("\n")
+    lines = split_lines(chunk)
+    values = [
+        _parse_row(line.removeprefix("\ufeff"), at)  # Files joined with cat keep their marks.
+        for at, line in enumerate(lines, first)
+        if line and not line.isspace()
+    ]
+    return values, len(lines)
+
+
+def _parse_row(text: str, line: int = 1) -> Any:
     """As `parse`, but long vectors stay text, which is converted in bulk and off the GIL."""
     pieces, done = [], 0
     while len(text) <= BATCH_BYTES and (start := _VECTOR_START.search(text, done)):
@@ -76,7 +92,7 @@ def outline(document: bytearray) -> Any:
 
 
 def value(member: Any) -> Any:
-    return parse_row(str(member, "utf-8")) if isinstance(member, msgspec.Raw) else member
+    return _parse_row(str(member, "utf-8")) if isinstance(member, msgspec.Raw) else member
 
 
 def items(member: Any) -> list[Any]:

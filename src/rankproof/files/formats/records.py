@@ -9,14 +9,20 @@ from rankproof.files.formats.json_values import check_nesting
 
 
 def record_batch(records: list[Any], scan: Scan, *, untyped: bool = False) -> Batch:
-    rows = [row for record in records for row in _as_rows(record, scan)]
-    columns = {
-        name: [row.get(name) for row in rows] for name in dict.fromkeys(chain.from_iterable(rows))
-    }
+    are_objects = set(map(type, records)) == {dict}
+    rows, keys = records, _keys(records) if are_objects else []
+    if not are_objects or "custom_id" in keys or "data" in keys:
+        rows = [row for record in records for row in _as_rows(record, scan)]
+        keys = _keys(rows)
+    columns = {name: [row.get(name) for row in rows] for name in keys}
     for name, column in columns.items():
         if names.key(name) not in names.VECTORS:  # A vector's own check refuses any nesting.
             check_nesting(column)
     return Batch(columns, len(rows), untyped, settled=dict not in map(type, records))
+
+
+def _keys(rows: list[dict[str, Any]]) -> list[str]:
+    return list(dict.fromkeys(chain.from_iterable(rows)))
 
 
 def _as_rows(record: Any, scan: Scan) -> list[dict[str, Any]]:

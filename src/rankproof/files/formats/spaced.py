@@ -44,24 +44,32 @@ def _is_trec(fields: list[str]) -> bool:
 def _read_trec(chunks: Iterator[str]) -> Iterator[Batch]:
     number = 1
     for chunk in chunks:
-        lines, rows = split_lines(chunk), []
-        for at, line in enumerate(lines, number):
-            fields = line.split()
-            if len(fields) == 6:
-                rows.append(fields)
-            elif fields and not line.startswith("#"):
-                raise InvalidInput(
-                    f", line {at:,}: a TREC run has 6 fields (query Q0 id rank score tag), "
-                    f"but this line has {len(fields):,}."
-                )
+        lines = split_lines(chunk)
+        if set(map(len, map(str.split, lines))) != {6}:
+            chunk = "\n".join(line for at, line in enumerate(lines, number) if _is_hit(line, at))
         number += len(lines)
+        fields = chunk.split()
+        scores = fields[4::6]
+        if NEGATED_TAG in chunk:
+            tagged = zip(scores, fields[5::6], strict=True)
+            scores = [score.lstrip("-") if tag == NEGATED_TAG else score for score, tag in tagged]
         columns = {
-            "query_id": [row[0] for row in rows],
-            "id": [row[2] for row in rows],
-            "rank": [row[3] for row in rows],
-            "score": [row[4].lstrip("-") if row[5] == NEGATED_TAG else row[4] for row in rows],
+            "query_id": fields[::6],
+            "id": fields[2::6],
+            "rank": fields[3::6],
+            "score": scores,
         }
-        yield Batch(columns, len(rows), untyped=True, settled=True)
+        yield Batch(columns, len(scores), untyped=True, settled=True)
+
+
+def _is_hit(line: str, number: int) -> bool:
+    count = len(line.split())
+    if count not in (0, 6) and not line.startswith("#"):
+        raise InvalidInput(
+            f", line {number:,}: a TREC run has 6 fields (query Q0 id rank score tag), "
+            f"but this line has {count:,}."
+        )
+    return count == 6
 
 
 def _is_table(head: str, sample: list[list[str]]) -> bool:
