@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from rankproof.contract import Results as Results
     from rankproof.contract import SetupError as SetupError
     from rankproof.contract import unit as unit
+    from rankproof.engines.guard import Unsettled as Unsettled
     from rankproof.engines.guard import guard as guard
     from rankproof.exact import Index as Index
     from rankproof.exact import search as search
@@ -27,6 +28,7 @@ _HOMES = {
     "InvalidInput": "contract",
     "Results": "contract",
     "SetupError": "contract",
+    "Unsettled": "engines.guard",
     "audit": "audits",
     "check": "checks",
     "diff": "audits",

@@ -1,5 +1,6 @@
 """Options that mean the same in every command that has them."""
 
+import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -77,3 +78,8 @@ def key_values(pairs: list[str] | None, flag: str) -> dict[str, str]:
     if not all(key and separator for key, separator, _ in parts):
         raise typer.BadParameter("expected KEY=VALUE.", param_hint=flag)
     return {key: value for key, _, value in parts}
+
+
+def print_skipped(row: object) -> None:
+    """List a row that --skip-invalid left out."""
+    print(f"left out: {row}", file=sys.stderr)

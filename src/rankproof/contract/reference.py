@@ -5,8 +5,10 @@ Every faster path is tested against this one, and falls back on `score` when in 
 
 import math
 from collections.abc import Sequence
-from operator import mul
+from operator import lshift, mul
 from typing import Any
+
+import numpy as np
 
 from rankproof.contract.ids import Id
 from rankproof.contract.items import Candidates, item_place, split_items
@@ -31,9 +33,9 @@ def search(
     ids, vectors = split_items(candidates)
     matrix = as_matrix(vectors, item_place(ids))
     check_values(matrix, metric, item_place(ids))
-    exact_query = exact(as_vector(query, metric, dim=matrix.shape[1]).tolist())
+    exact_query = exact(as_vector(query, metric, dim=matrix.shape[1]))
 
-    scores = [score(metric, exact_query, exact(vector)) for vector in matrix.tolist()]
+    scores = [score(metric, exact_query, exact(vector)) for vector in matrix]
     hits = [Hit(ids[position], scores[position]) for position in rank(scores, ids, request)]
     for hit in hits:
         if math.isinf(hit.score):
@@ -58,10 +60,12 @@ def rank(scores: Sequence[float], ids: Sequence[Id], request: Request) -> list[i
     return sorted(filter(qualifies, range(len(scores))), key=order)[: request.k]
 
 
-def exact(vector: Sequence[float]) -> Exact:
-    ratios = [element.as_integer_ratio() for element in vector]
-    common = max(denominator for _, denominator in ratios)  # All are powers of two.
-    return [numerator * (common // denominator) for numerator, denominator in ratios], common
+def exact(vector: Any) -> Exact:
+    # Each element is an integer of 53 bits, divided by a power of two.
+    fractions, exponents = np.frexp(np.asarray(vector, np.float64))
+    integers, powers = (fractions * 2**53).astype(np.int64), 53 - exponents
+    common = max(0, *powers.tolist())
+    return list(map(lshift, integers.tolist(), (common - powers).tolist())), 2**common
 
 
 def score(metric: Metric, query: Exact, candidate: Exact) -> float:

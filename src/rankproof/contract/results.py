@@ -1,6 +1,7 @@
 """What a search returns."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple, overload
 
@@ -55,6 +56,20 @@ class Results(Sequence[list[Hit]]):
             return Results(self.ids[query], self.scores[query], self.counts[query])
         count = self.counts[query]
         return as_hits(self.ids[query, :count].tolist(), self.scores[query, :count].tolist())
+
+    def only(self) -> list[Hit]:
+        """The hits of a search for one query, unless a score is beyond float64."""
+        scores = self.scores.tolist()[0][: self.counts.item()]
+        if not math.isfinite(sum(scores)):
+            self.without_overflow(lambda _: "query")
+        return as_hits(self.ids.tolist()[0], scores)
+
+    def without_overflow(self, name: Callable[[int], str] = "query {:,}".format) -> "Results":
+        """These results, unless a hit's score is beyond float64. `name` names a query."""
+        if np.isinf(self.scores).any():
+            query, position = np.argwhere(np.isinf(self.scores))[0].tolist()
+            raise overflow_error(name(query), self[query][position].id)
+        return self
 
     def __eq__(self, other: object) -> bool:
         return list(self) == list(other) if isinstance(other, Sequence) else NotImplemented

@@ -61,6 +61,15 @@ def as_matrix(
     return np.array(rows) if rows else np.empty((0, dim or 0), np.float32)
 
 
+def as_queries(
+    queries: Any, metric: Metric, *, dim: int | None = None, max_dim: int = MAX_DIM
+) -> Matrix:
+    """A fully validated matrix of queries."""
+    matrix = as_matrix(queries, "query {:,}".format, dim=dim, max_dim=max_dim)
+    check_values(matrix, metric, "query {:,}".format)
+    return matrix
+
+
 def invalid_rows(matrix: Matrix, metric: Metric) -> NDArray[np.intp]:
     """The rows that hold a non-finite element or, under cosine, nothing but zeros."""
     if matrix.dtype.kind != "f":
@@ -111,8 +120,9 @@ def unit_rows(matrix: Matrix) -> NDArray[np.float64]:
 
 
 def _as_row(vector: Any, where: str, dim: int | None, max_dim: int) -> Vector:
+    vector = _unmasked(vector)
     try:
-        row = np.asarray(_unmasked(vector))
+        row = np.asarray(vector)
     except ValueError:  # Nested unevenly.
         row = np.empty(())
     if row.ndim != 1:

@@ -1,6 +1,6 @@
-"""The public exact search."""
+"""A collection of vectors that is searched many times."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,23 +10,34 @@ from rankproof.contract import (
     Candidates,
     Hit,
     Id,
+    InvalidInput,
+    Matrix,
     Metric,
     Request,
     Results,
     as_ids,
     as_matrix,
     as_metric,
+    as_queries,
     as_vector,
     check_values,
-    reference,
     split_items,
 )
 from rankproof.contract.items import item_place
-from rankproof.contract.results import overflow_error
-from rankproof.exact.plain import PlainScorer, exact_scores
+from rankproof.exact.corpus import Corpus
+from rankproof.exact.id_table import IdTable
+from rankproof.exact.locks import SharedLock
+from rankproof.exact.scope import Progress, Scope
+from rankproof.exact.workers import thread_count
 
 
 class Index:
+    """Exact search over its own copy of `vectors`. Ids default to the row numbers.
+
+    Any number of threads may search and write at once. A search sees all of a write or none.
+    `threads` limits the cores that one call uses.
+    """
+
     def __init__(
         self,
         vectors: Any = (),
@@ -34,28 +45,31 @@ class Index:
         metric: Metric = "cosine",
         *,
         max_dim: int = MAX_DIM,
+        threads: int | None = None,
     ) -> None:
-        self.metric = as_metric(metric)
+        self._metric, self._max_dim = as_metric(metric), max_dim
         named = None if ids is None else as_ids(ids)
-        self._vectors = np.array(as_matrix(vectors, item_place(named), max_dim=max_dim))
-        check_values(self._vectors, metric, item_place(named))
-        self._ids: list[Id] = list(range(len(self._vectors))) if named is None else named
-        self._scorer = PlainScorer(self._vectors, metric)
+        matrix = as_matrix(vectors, item_place(named), max_dim=max_dim)
+        if named is not None and len(named) != len(matrix):
+            raise InvalidInput(f"There are {len(matrix):,} vectors, but {len(named):,} ids.", 4)
+        self._corpus = Corpus.copied(matrix, metric, thread_count(threads), item_place(named))
+        self._ids = IdTable(len(matrix), named)
+        self._lock = SharedLock()
+
+    @property
+    def metric(self) -> Metric:
+        return self._metric
+
+    @property
+    def dim(self) -> int | None:
+        """The dimension of the vectors, or None before the first one is added."""
+        return self._corpus.vectors.shape[1] or None
 
     def __len__(self) -> int:
-        return len(self._ids)
+        return len(self._corpus.vectors)
 
-    def upsert(self, items: Candidates) -> None:
-        merged = dict(zip(self._ids, self._vectors, strict=True))
-        merged.update(zip(*split_items(items), strict=True))
-        self.__dict__ = Index(list(merged.values()), merged, self.metric).__dict__
-
-    def delete(self, ids: Iterable[Id]) -> None:
-        gone = set(ids)
-        kept = [row for row, item_id in enumerate(self._ids) if item_id not in gone]
-        self.__dict__ = Index(
-            self._vectors[kept], [self._ids[r] for r in kept], self.metric
-        ).__dict__
+    def __repr__(self) -> str:
+        return f"<Index: {len(self):,} items, dimension {self.dim}, {self._metric}>"
 
     def search(
         self,
@@ -66,22 +80,15 @@ class Index:
         buckets: int | None = None,
         allowed: Iterable[Id] | None = None,
     ) -> list[Hit]:
-        request = Request(self.metric, k, threshold, buckets)
-        vector = as_vector(query, self.metric, dim=self._vectors.shape[1])
-        if not k or not self._ids:
-            return []
-        rows = np.arange(len(self))
-        if allowed is not None:
-            wanted = set(allowed)
-            rows = rows[[item_id in wanted for item_id in self._ids]]
-        rows = self._scorer.survivors(vector, request, rows)
-        scores = exact_scores(vector, self._vectors[rows], self.metric)
-        ids = [self._ids[row] for row in rows]
-        hits = [Hit(ids[at], scores[at]) for at in reference.rank(scores, ids, request)]
-        for hit in hits:
-            if np.isinf(hit.score):
-                raise overflow_error("query", hit.id)
-        return hits
+        """The best `k` hits that meet `threshold`, best first, with equal scores in id order.
+
+        `allowed` limits the hits to those ids. `buckets=N` ranks by floor(score × N), then by id.
+        """
+        request = Request(self._metric, k, threshold, buckets)
+        wanted = None if allowed is None else as_ids(allowed, "allowed[{}]".format, unique=False)
+        with self._lock:
+            vector = as_vector(query, self._metric, dim=self.dim, max_dim=self._max_dim)
+            return self._search(vector[np.newaxis], request, wanted, None).only()
 
     def search_many(
         self,
@@ -91,33 +98,43 @@ class Index:
         *,
         buckets: int | None = None,
         allowed: Iterable[Id] | None = None,
-        progress: Callable[[int], None] | None = None,
+        progress: Progress | None = None,
     ) -> Results:
-        allowed = None if allowed is None else list(allowed)
-        lists = [self.search(q, k, threshold, buckets=buckets, allowed=allowed) for q in queries]
-        counts = np.array([len(hits) for hits in lists], np.int64)
-        shape = (len(lists), counts.max(initial=0))
-        ids = (
-            np.full(shape, None)
-            if self._ids and isinstance(self._ids[0], str)
-            else np.full(shape, -1)
-        )
-        scores = np.full(shape, np.nan)
-        for row, hits in enumerate(lists):
-            ids[row, : len(hits)] = [hit.id for hit in hits]
-            scores[row, : len(hits)] = [hit.score for hit in hits]
-        return Results(ids, scores, counts)
+        """`search` for each query, and much faster. `progress` gets (queries done, queries)."""
+        request = Request(self._metric, k, threshold, buckets)
+        wanted = None if allowed is None else as_ids(allowed, "allowed[{}]".format, unique=False)
+        with self._lock:
+            matrix = as_queries(queries, self._metric, dim=self.dim, max_dim=self._max_dim)
+            return self._search(matrix, request, wanted, progress).without_overflow()
 
+    def _search(
+        self, queries: Matrix, request: Request, allowed: list[Id] | None, progress: Progress | None
+    ) -> Results:
+        rows = None if allowed is None else self._ids.rows_among(allowed)
+        scope = Scope(self._ids.ranks(), rows, None, progress)
+        return self._ids.named(self._corpus.search(queries, request, scope, kept=True))
 
-def search(
-    query: Any,
-    candidates: Candidates,
-    k: int = 10,
-    threshold: float | None = None,
-    *,
-    metric: Metric = "cosine",
-    buckets: int | None = None,
-    allowed: Iterable[Id] | None = None,
-) -> list[Hit]:
-    ids, vectors = split_items(candidates)
-    return Index(vectors, ids, metric).search(query, k, threshold, buckets=buckets, allowed=allowed)
+    def upsert(self, items: Candidates) -> None:
+        """Add items, or replace those whose id is here. If any is invalid, nothing changes."""
+        ids, vectors = split_items(items)
+        if not ids:
+            return
+        with self._lock.exclusive():
+            matrix = as_matrix(vectors, item_place(ids), dim=self.dim, max_dim=self._max_dim)
+            check_values(matrix, self._metric, item_place(ids))
+            rows = self._ids.rows_of(ids)
+            new = np.flatnonzero(rows < 0).tolist()
+            rows[new] = range(len(self), len(self) + len(new))
+            self._corpus.write(rows, matrix, len(self) + len(new))
+            if new:
+                self._ids.append([ids[position] for position in new])
+
+    def delete(self, ids: Iterable[Id]) -> None:
+        """Remove the items with these ids. An id that isn't here is ignored."""
+        unwanted = list(dict.fromkeys(as_ids(ids, unique=False)))
+        with self._lock.exclusive():
+            rows = self._ids.rows_of(unwanted)
+            rows = rows[rows >= 0]
+            if len(rows):
+                gaps, moved = self._ids.remove(rows)
+                self._corpus.write(gaps, self._corpus.vectors[moved], len(self) - len(rows))

@@ -21,20 +21,19 @@ class PlainScorer:
         """Those of `rows` that the bounds can't rule out."""
         sign = direction(self.metric)
         with np.errstate(all="ignore"):
-            estimate, error = (part[rows] for part in self._estimate(query))
+            estimate, error = (part[rows] for part in self.estimate(query))
             bounded = np.isfinite(estimate + error)
             worst = np.where(bounded, estimate - sign * error, -sign * np.inf)
             best = np.where(bounded, estimate + sign * error, sign * np.inf)
             if request.threshold is not None:
                 possible = sign * best >= sign * request.threshold
                 rows, worst, best = rows[possible], worst[possible], best[possible]
-                worst[sign * worst < sign * request.threshold] = -sign * np.inf
             if len(rows) <= request.k:
                 return rows
             cut = -np.partition(-order_keys(worst, request), request.k - 1)[request.k - 1]
             return rows[order_keys(best, request) >= cut]  # type: ignore[no-any-return]
 
-    def _estimate(self, query: Vector) -> tuple[Floats, Floats]:
+    def estimate(self, query: Vector) -> tuple[Floats, Floats]:
         """Each score in float64, and a bound on its error (docs/proof.md)."""
         relative = (len(query) + 8) * 2.0**-51
         if self.metric == "cosine":
@@ -49,13 +48,13 @@ class PlainScorer:
 
 def exact_scores(query: Vector, vectors: Matrix, metric: Metric) -> list[float]:
     """The reference's score for each row. Identical rows are scored once."""
-    exact_query = reference.exact(query.tolist())
+    exact_query = reference.exact(query)
     known: dict[bytes, float] = {}
     scores = []
     for vector in vectors:
         key = vector.tobytes()
         if key not in known:
-            known[key] = reference.score(metric, exact_query, reference.exact(vector.tolist()))
+            known[key] = reference.score(metric, exact_query, reference.exact(vector))
         scores.append(known[key])
     return scores
 

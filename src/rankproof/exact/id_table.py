@@ -1,0 +1,133 @@
+"""Which id each row has, and how the ids are ordered."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rankproof.contract import Id, Results
+from rankproof.contract.ids import mixed_ids_error
+
+Rows = NDArray[np.int64]
+_RANKING = threading.Lock()
+
+
+def grown(array: NDArray[Any], used: int, needed: int) -> NDArray[Any]:
+    """`array`, or a longer copy of its used part. Growth is geometric, so appending is O(1)."""
+    if needed <= len(array):
+        return array
+    longer = np.empty((max(needed, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
+    longer[:used] = array[:used]
+    return longer
+
+
+def id_array(ids: Sequence[Id]) -> NDArray[Any]:
+    """Valid ids as int64 where they fit, and as objects otherwise."""
+    fit = not len(ids) or (
+        not isinstance(ids[0], str) and min(ids) >= -(2**63) and max(ids) < 2**63
+    )  # type: ignore[operator]
+    return np.array(ids, np.int64 if fit else object)
+
+
+class IdTable:
+    """Holds valid ids. While they are just the row numbers, it stores nothing."""
+
+    def __init__(self, count: int, ids: Sequence[Id] | None = None) -> None:
+        self._count = count
+        self._ids = None if ids is None else id_array(ids)
+        self._rows: dict[Id, int] | None = None
+        self._forget_order()
+
+    def _forget_order(self) -> None:
+        self._sorted: NDArray[Any] = np.empty(0, object)  # It may still hold deleted ids.
+        self._ranks: Rows = np.empty(0, np.int64)  # Positions in _sorted; -1 until they are needed.
+        self._all_ranked = False
+
+    def ids(self) -> NDArray[Any]:
+        return np.arange(self._count) if self._ids is None else self._ids[: self._count]
+
+    def named(self, hits: Results) -> Results:
+        """`hits` with ids in place of row numbers."""
+        if self._ids is None:
+            return hits
+        ids = self._ids[hits.ids]
+        if hits.ids.size and hits.ids[:, -1].min() < 0:
+            ids[hits.ids < 0] = None if ids.dtype == object else -1
+        return Results(ids, hits.scores, hits.counts)
+
+    def rows_of(self, ids: Sequence[Id]) -> Rows:
+        """The row of each id, or -1 for one that isn't here."""
+        if self._count and ids:
+            own = 0 if self._ids is None else self._ids[:1].tolist()[0]
+            if isinstance(own, str) != isinstance(ids[0], str):
+                raise mixed_ids_error("row 0", ids[0], own)
+        if self._ids is None and (numbers := id_array(ids)).dtype != object:
+            return np.where((numbers >= 0) & (numbers < self._count), numbers, -1)
+        row = self._row_map().get
+        return np.array([row(item_id, -1) for item_id in ids], np.int64)
+
+    def rows_among(self, ids: Sequence[Id]) -> Rows:
+        """The rows of those ids that are here, ascending and without repeats."""
+        chosen = np.zeros(self._count + 1, bool)
+        chosen[self.rows_of(ids)] = True
+        return np.flatnonzero(chosen[:-1])
+
+    def append(self, ids: Sequence[Id]) -> None:
+        rows, added = self._row_map(), id_array(ids)
+        start, stop = self._count, self._count + len(ids)
+        stored = self._stored() if start else added
+        self._ids = grown(stored.astype(np.result_type(stored, added), copy=False), start, stop)
+        self._ids[start:stop] = added
+        rows.update(zip(ids, range(start, stop), strict=True))
+        if len(self._ranks):
+            self._ranks = grown(self._ranks, start, stop)
+            self._ranks[start:stop] = -1
+        self._count, self._all_ranked = stop, False
+
+    def remove(self, rows: Rows) -> tuple[Rows, Rows]:
+        """Fill the gaps that `rows` leave with the last rows. Returns (the gaps, those rows)."""
+        row_map, ids = self._row_map(), self._stored()
+        for item_id in ids[rows].tolist():
+            del row_map[item_id]
+        remaining = self._count - len(rows)
+        gaps, last = rows[rows < remaining], np.setdiff1d(np.arange(remaining, self._count), rows)
+        ids[gaps] = ids[last]
+        row_map.update(zip(ids[gaps].tolist(), gaps.tolist(), strict=True))
+        if len(self._ranks):
+            self._ranks[gaps] = self._ranks[last]
+        self._count = remaining
+        if len(self._sorted) > 2 * remaining:
+            self._forget_order()
+        return gaps, last
+
+    def ranks(self) -> Rows | None:
+        """Numbers that ascend with the rows' ids, or None if the row numbers do."""
+        if self._ids is None or self._ids.dtype != object:
+            return self._ids
+        with _RANKING:
+            if not self._all_ranked:
+                self._rank_new_ids(self._ids)
+            return self._ranks
+
+    def _rank_new_ids(self, ids: NDArray[Any]) -> None:
+        ranks = self._ranks.copy() if len(self._ranks) else np.full(self._count, -1)
+        rows = np.flatnonzero(ranks[: self._count] < 0)
+        new = ids[rows].tolist()
+        rows = rows[sorted(range(len(new)), key=new.__getitem__)]
+        places = np.searchsorted(self._sorted, ids[rows])
+        ranks += np.searchsorted(places, ranks, side="right")
+        ranks[rows] = places + np.arange(len(rows))
+        self._sorted, self._ranks = np.insert(self._sorted, places, ids[rows]), ranks
+        self._all_ranked = True
+
+    def _stored(self) -> NDArray[Any]:
+        if self._ids is None:
+            self._ids = self.ids()
+        return self._ids
+
+    def _row_map(self) -> dict[Id, int]:
+        if self._rows is None:
+            self._rows = dict(zip(self.ids().tolist(), range(self._count), strict=True))
+        return self._rows

@@ -1,0 +1,206 @@
+"""Vectors as 8-bit codes, with the float32 terms that bound what the codes leave out.
+
+With z an item and v a query, both in the frame (`exact.frame`), a score rises with
+
+    merit = amount * bias + v · z
+
+and the tile's error is at most Σ terms[j] * weights[j] over the four error terms.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rankproof.exact.kernels.compiling import inline, kernel, routine
+from rankproof.exact.kernels.lanes import (
+    WIDTH,
+    as_bytes,
+    fused,
+    lane,
+    load,
+    magnitude,
+    nearest_integer,
+    store,
+    total,
+    where_less,
+    zeros,
+)
+from rankproof.exact.kernels.tile import PANEL
+
+Array = Any
+COSINE, DOT, L2 = range(3)
+SCALE, CODED_LENGTH, RESIDUAL, LENGTH, BIAS_SIZE, BIAS, FIRST_HEAVY = range(7)
+"""The order of the terms. Those from CODED_LENGTH to BIAS_SIZE are the error terms."""
+ITEM_LEVELS = 127
+_FLOOR = 2.0**-48  # Added to every error term, to outweigh anything lost to underflow.
+_LONGEST = 2.0**40  # Beyond this length float32 could overflow, so no bound is claimed.
+
+
+class Coding(NamedTuple):
+    """What items and queries must agree on."""
+
+    metric: int
+    exponent: int
+    origin: Array
+    heavy: Array
+    path: int
+    item_offset: int
+    query_levels: int
+
+
+@kernel
+def encode_items(vectors: Array, rows: Array, coding: Any, codes: Array, terms: Array) -> int:
+    """Encode some rows into their panels. Returns how many of them got no finite bound."""
+    frame = Coding(*coding)
+    centred = np.empty(len(frame.origin))
+    unbounded = 0
+    for row in rows:
+        power, factor = math.ldexp(1.0, -frame.exponent), 1.0
+        if frame.metric == COSINE:
+            power, factor = _normaliser(vectors[row])
+        squares, along = _centre(vectors[row], power, factor, frame.origin, 1.0, centred)
+        bias = -0.5 * squares if frame.metric == L2 else along
+        words, own = codes[row // PANEL, :, row % PANEL], terms[row // PANEL, :, row % PANEL]
+        _describe(centred, squares, bias, frame.heavy, ITEM_LEVELS, frame.item_offset, words, own)
+        if not squares <= _LONGEST**2:
+            own[LENGTH] = np.inf
+            unbounded += 1
+    return unbounded
+
+
+@routine
+def encode_query(
+    vector: Array, frame: Coding, centred: Array, words: Array, weights: Array, state: Any
+) -> None:
+    """Fill in one query's codes and weights, and the part of `state` that `cuts` reads."""
+    if frame.metric == L2:
+        power, factor, amount, constant, reach = (
+            math.ldexp(1.0, -frame.exponent),
+            1.0,
+            1.0,
+            0.0,
+            0.0,
+        )
+    else:
+        power, factor = _normaliser(vector)
+        factor = factor if factor < np.inf else 1.0  # A zero query, under dot.
+        reach = math.sqrt(_squared_length(frame.origin, 1.0))
+        constant = _centre(vector, power, factor, frame.origin, 0.0, centred)[1]
+        amount = constant / reach**2 if reach > 2.0**-20 else 0.0
+    squares = _centre(vector, power, factor, frame.origin, amount, centred)[0]
+    code_sum = _describe(
+        centred, squares, amount, frame.heavy, frame.query_levels, 0, words[:-1], weights
+    )
+    words[-1] = -frame.item_offset * code_sum
+
+    float64_error = (len(vector) + 16) * 2.0**-50
+    float32_error = (len(weights) + 8) * 2.0**-23
+    span = math.sqrt(squares) + abs(amount) * reach
+    coded_length, residual = weights[CODED_LENGTH], weights[RESIDUAL]
+    weights[CODED_LENGTH] = residual * (1 + 2.0**-10)
+    weights[RESIDUAL] = (coded_length + residual) * (1 + 2.0**-10)
+    weights[BIAS_SIZE] *= float32_error
+    weights[LENGTH] *= float32_error
+    state.factor = factor
+    state.exponent = frame.exponent
+    if frame.metric == L2:
+        state.constant, state.slack = -0.5 * squares, float64_error * squares
+    else:
+        state.constant, state.slack = constant, float64_error * span * reach
+        weights[LENGTH] += float64_error * span
+        state.exponent -= math.frexp(power)[1] - 1
+    if frame.metric == COSINE:  # Both lengths of 1 are off by a rounding error.
+        state.slack += float64_error
+    if not squares <= _LONGEST**2:
+        state.constant, state.slack = 0.0, np.inf
+
+
+@inline
+def lower_bound(upper: Any, terms: Array, weights: Array) -> Any:
+    """The other end of an item's interval, in float32. NaN if it has no finite bound."""
+    error = np.float32(0)
+    for term in range(CODED_LENGTH, BIAS):
+        error += terms[term] * weights[term]
+    return upper - (error + error)
+
+
+@routine
+def _squared_length(vector: Array, power: float) -> float:
+    squares = zeros()
+    for start in range(0, len(vector), WIDTH):
+        values = load(vector, start) * power
+        squares = fused(values, values, squares)
+    return float(total(squares))
+
+
+@inline
+def _normaliser(vector: Array) -> tuple[float, float]:
+    """A power of two and a factor that, applied in turn, bring `vector` to length 1."""
+    power, squares = 1.0, _squared_length(vector, 1.0)
+    if not 2.0**-600 <= squares <= 2.0**600:
+        power = 2.0**600 if squares < 1 else 2.0**-600
+        squares = _squared_length(vector, power)
+    return power, 1 / math.sqrt(squares)
+
+
+@routine
+def _centre(
+    vector: Array, power: float, factor: float, origin: Array, amount: float, centred: Array
+) -> tuple[float, float]:
+    """Scale `vector` and subtract `amount * origin`. Returns its dot with itself and origin."""
+    squares = along = zeros()
+    for start in range(0, len(vector), WIDTH):
+        centre = load(origin, start)
+        values = fused(centre, -amount, load(vector, start) * power * factor)
+        store(centred, start, values)
+        squares = fused(values, values, squares)
+        along = fused(values, centre, along)
+    return total(squares), total(along)
+
+
+@routine
+def _describe(
+    centred: Array,
+    squares: float,
+    bias: float,
+    heavy: Array,
+    levels: int,
+    offset: int,
+    words: Array,
+    terms: Array,
+) -> int:
+    """Write the codes and terms of a centred vector, and return the sum of its codes."""
+    if not squares <= _LONGEST**2:
+        squares = bias = 0.0
+        for position in range(len(centred)):
+            centred[position] = 0.0
+    for position in range(len(heavy)):
+        terms[FIRST_HEAVY + position] = centred[heavy[position]]
+        centred[heavy[position]] = 0.0
+
+    peaks = coded_squares = residuals = code_sums = zeros()
+    for start in range(0, 4 * len(words), WIDTH):
+        values = load(centred, start)
+        coded_squares = fused(values, values, coded_squares)
+        peaks = where_less(peaks, magnitude(values), magnitude(values), peaks)
+    peak = 0.0
+    for position in range(WIDTH):
+        peak = max(peak, lane(peaks, position))
+    scale = np.float64(np.float32(peak / levels + _FLOOR))
+    for word in range(0, len(words), 2):
+        values = load(centred, 4 * word)
+        codes = nearest_integer(values * (1 / scale))
+        lost = fused(codes, -scale, values)
+        residuals = fused(lost, lost, residuals)
+        code_sums += codes
+        packed = as_bytes(codes + float(offset))
+        words[word], words[word + 1] = packed, packed >> 32
+
+    terms[SCALE] = scale
+    terms[CODED_LENGTH] = math.sqrt(total(coded_squares)) + _FLOOR
+    terms[RESIDUAL] = math.sqrt(total(residuals)) + _FLOOR
+    terms[LENGTH] = math.sqrt(squares) + _FLOOR
+    terms[BIAS_SIZE] = abs(bias) + _FLOOR
+    terms[BIAS] = bias
+    return int(total(code_sums))

@@ -1,0 +1,125 @@
+"""The claims of docs/proof.md, one by one, against exact arithmetic."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from numba import njit
+
+from rankproof.contract import METRICS, direction, reference
+from rankproof.exact.kernels import cuts, encoding, scan, scoring
+from rankproof.exact.kernels.tile import PANEL, TILE_QUERIES, tile
+from rankproof.exact.plain import PlainScorer
+from rankproof.exact.tuned import Codes
+from tests.exact.data import FAMILIES, draw
+
+
+@njit
+def bounds_of(query, coding, codes, terms, height):
+    """What the scan would compute for one panel: upper and lower merits, and the query's state."""
+    frame = encoding.Coding(*coding)
+    words = np.zeros((TILE_QUERIES, len(codes) + 1), np.int32)
+    weights = np.zeros((TILE_QUERIES, len(terms)), np.float32)
+    uppers = np.zeros((TILE_QUERIES, PANEL), np.float32)
+    states = np.zeros(1, scan.STATE)
+    encoding.encode_query(
+        query, frame, np.empty(len(frame.origin)), words[0], weights[0], states[0]
+    )
+    scratch = np.zeros(TILE_QUERIES, np.float32), uppers, np.zeros(TILE_QUERIES, np.int64)
+    tile(
+        frame.path, 0, height, 0, (codes, terms, words, weights, scratch[0], scratch[1], scratch[2])
+    )
+    lowers = np.empty(PANEL, np.float32)
+    for item in range(PANEL):
+        lowers[item] = encoding.lower_bound(uppers[0, item], terms[:, item], weights[0])
+    return uppers[0], lowers, states
+
+
+@njit
+def translate(lower, score, metric, states):
+    return cuts.score_at_least(lower, metric, states[0]), cuts.merit_to_tie(
+        score, metric, 0.0, states[0]
+    )
+
+
+@njit
+def best_possible(query, vector, metric):
+    return scoring.best_possible(query, scoring.query_length(query), vector, metric)
+
+
+def signed_scores(query, vectors, metric):
+    query = reference.exact(query.tolist())
+    scores = [reference.score(metric, query, reference.exact(row)) for row in vectors.tolist()]
+    return direction(metric) * np.array(scores)
+
+
+def intervals(vectors, query, metric, height):
+    """Per item: its true score, the least score claimed for it, its upper merit and its cut."""
+    codes = Codes(vectors, metric, len(vectors))
+    codes.encode_all(vectors, 1)
+    uppers, lowers, states = bounds_of(query, codes.coding, codes.words[0], codes.terms[0], height)
+    for score, upper, lower in zip(
+        signed_scores(query, vectors, metric), uppers, lowers, strict=False
+    ):
+        least, cut = translate(float(lower), score, METRICS.index(metric), states)
+        yield score, -math.inf if math.isnan(lower) else least, float(upper), cut
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_the_8_bit_interval_holds_the_true_score(each_cpu, metric):
+    for seed, family in enumerate(FAMILIES):
+        for dim, height in (1, 1), (5, 6), (9, 1), (12, 6), (37, 6):
+            vectors, queries = draw(family, seed, 40, dim, 2)
+            for query in queries:
+                for score, least, upper, cut in intervals(vectors, query, metric, height):
+                    assert least <= score, (family, dim)
+                    assert upper >= cut, (family, dim)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_interval_is_nearly_reached_when_the_query_lies_along_the_residual(tuned, sign):
+    """Cauchy-Schwarz is tight here, so a bound that is even 2% too small would fail."""
+    item = np.full(200, sign * 0.49)
+    item[0] = 127
+    query = np.ones(200)
+    query[0] = 0
+    # Every dimension has an equal spread and a mean of zero, so the frame changes nothing.
+    vectors = np.concatenate(
+        [[np.roll(item, shift), -np.roll(item, shift)] for shift in range(200)]
+    )
+    codes = Codes(vectors[:1] * 0, "dot", len(vectors))
+    codes.encode_all(vectors, 1)
+    uppers, lowers, _ = bounds_of(query, codes.coding, codes.words[0], codes.terms[0], 1)
+    merit = query @ item / np.linalg.norm(query)
+    assert lowers[0] <= merit <= uppers[0]
+    assert min(uppers[0] - merit, merit - lowers[0]) < 0.01 * (uppers[0] - lowers[0])
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize(
+    "family", ["gaussian", "narrow cone", "far from the origin", "outlier dimensions"]
+)
+def test_the_interval_is_narrow_enough_to_be_of_use(tuned, family, metric):
+    vectors, queries = draw(family, 0, 64, 96, 2)
+    scores, least, _, _ = np.array(list(intervals(vectors, queries[1], metric, 6))).T
+    if (family, metric) != ("far from the origin", "cosine"):  # There, float64 itself is the limit.
+        assert np.median(scores - least) < 0.25 * scores.std()
+    assert np.isfinite(least).all()
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_float64_bounds_hold_the_true_score(family, metric):
+    for dim in 1, 3, 40:
+        vectors, queries = draw(family, dim, 40, dim, 2)
+        for query in queries:
+            scores = signed_scores(query, vectors, metric)
+            with np.errstate(all="ignore"):
+                estimates, errors = PlainScorer(vectors, metric).estimate(query)
+            for vector, score, estimate, error in zip(
+                vectors, scores, estimates, errors, strict=True
+            ):
+                assert not best_possible(query, vector, METRICS.index(metric)) < score
+                if np.isfinite(estimate + error if abs(estimate) < 1e308 else np.inf):
+                    assert abs(Fraction(direction(metric) * estimate) - Fraction(score)) <= error
