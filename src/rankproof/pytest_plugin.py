@@ -1,1 +1,50 @@
-"""The pytest plugin."""
+"""Each check as a pytest test of its own. pytest loads this at start-up, so it imports little."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from typing import Any
+
+import pytest
+
+
+def suite(
+    engine: Any,
+    *,
+    options: Mapping[str, Any] | None = None,
+    data: Any = None,
+    **settings: Any,
+) -> Callable[..., None]:
+    """A test for each check: `test_search = suite(search)`. Arguments are as for `rankproof.check`.
+
+    An inconclusive check fails. An expected failure, and under the core contract any failure of
+    the strict one, is an xfail.
+    """
+    from rankproof.checks.api import settings_for
+    from rankproof.checks.session import Session, Subject, open_session, selected_checks
+    from rankproof.reports import escaped
+    from rankproof.reports.check_text import failure_lines
+
+    subject = Subject(engine, options or {}, settings.pop("labels", {}), data)
+    chosen = settings_for(subject, **settings)
+    sessions: list[Session] = []
+
+    @pytest.mark.parametrize("check", selected_checks(chosen), ids=lambda check: check.id)
+    def test(request: pytest.FixtureRequest, check: Any) -> None:
+        if not sessions:
+            stack = ExitStack()
+            stack.callback(sessions.clear)
+            request.node.parent.addfinalizer(stack.close)
+            sessions.append(stack.enter_context(open_session(subject, chosen)))
+        result = sessions[0].run(check)
+        if result.status == "skipped":
+            pytest.skip(str(result.reason))
+        if result.status != "pass" and chosen.contract == "core" and result.kind == "contract":
+            pytest.xfail("the core contract doesn't ask for it")
+        if result.status == "inconclusive":
+            pytest.fail(escaped(f"inconclusive: {result.reason}"), pytrace=False)
+        if result.expected_failure:
+            request.applymarker(pytest.mark.xfail(reason=result.expected_failure))
+        if result.status == "fail":
+            pytest.fail("\n".join(map(escaped, failure_lines(None, result))), pytrace=False)
+
+    return test

@@ -20,15 +20,17 @@ Ranking = list[tuple[Id, Number]]
 class Event(msgspec.Struct, kw_only=True, omit_defaults=True):
     """One call to the engine. Long vectors and long lists of items are left out, and counted."""
 
-    call: Literal["upsert", "delete", "search", "search_many"]
+    call: Literal["open", "upsert", "delete", "search", "search_many"]
     count: int = 1
     """Items written, ids deleted or queries asked."""
     items: list[tuple[Id, list[Number]]] | None = None
     ids: list[Id] | None = None
     query: list[Number] | None = None
+    queries: list[list[Number]] | None = None
     k: int | None = None
     threshold: Number | None = None
     allowed: list[Id] | None = None
+    allowed_count: int | None = None
     offset: int | None = None
 
 
@@ -132,3 +134,15 @@ class CheckReport(msgspec.Struct, kw_only=True):
         in_scope = result.kind == "result" or self.evidence.settings.contract == "strict"
         excused = result.status == "fail" and result.expected_failure is not None
         return in_scope and result.status in ("fail", "inconclusive") and not excused
+
+
+class Comparison(msgspec.Struct):
+    """The reports of several engines. Its verdict is the worst of theirs."""
+
+    verdict: Verdict
+    engines: list[CheckReport]
+
+    @classmethod
+    def of(cls, reports: list[CheckReport]) -> "Comparison":
+        verdicts = [report.verdict for report in reports]
+        return cls(min(verdicts, key=("fail", "inconclusive", "pass").index), reports)

@@ -64,7 +64,7 @@ class Judgement(msgspec.Struct, frozen=True):
         return self.shared / self.wanted if self.wanted else 1.0
 
 
-class _Range(NamedTuple):
+class Range(NamedTuple):
     """A true score, and what a sound engine may make of it. Larger is better in every metric."""
 
     true: float
@@ -83,7 +83,7 @@ def judge(
 
     `threshold` is on the metric's scale. The order of ties is no fault here.
     """
-    panel = _Panel(truth, tolerance, threshold)
+    panel = Panel(truth, tolerance, threshold)
     faults: list[Fault] = []
     positions: dict[Id, int] = {}
     for position, (item_id, score) in enumerate(hits):
@@ -113,7 +113,7 @@ def judge(
     return Judgement(faults, len(due), len(due) - len(missed), len(due) - len(omitted))
 
 
-class _Panel(dict[Id, _Range]):
+class Panel(dict[Id, Range]):
     """The range of each id, worked out when it is first needed."""
 
     def __init__(self, truth: Truth, tolerance: Tolerance, threshold: float | None) -> None:
@@ -122,11 +122,11 @@ class _Panel(dict[Id, _Range]):
         self._sign = direction(tolerance.metric)
         self._cut = -math.inf if threshold is None else self._sign * threshold
 
-    def __missing__(self, item_id: Id) -> _Range:
+    def __missing__(self, item_id: Id) -> Range:
         truth, score = self._truth, self._truth.scores[item_id]
         length = truth.lengths[item_id] if truth.lengths else 1.0
         low, high = self._tolerance.interval(score, truth.query_length, length)
-        self[item_id] = _Range(score, low, high) if self._sign > 0 else _Range(-score, -high, -low)
+        self[item_id] = Range(score, low, high) if self._sign > 0 else Range(-score, -high, -low)
         return self[item_id]
 
     def expected(self, item_id: Id) -> float:

@@ -81,6 +81,11 @@ class Tolerance:
     def _storage(self) -> float:
         return EPSILON[self.precision] if isinstance(self.precision, str) else self._arithmetic
 
+    @cached_property
+    def _underflow(self) -> float:
+        """What elements and products that are too small for the format can add up to."""
+        return self.dim * (math.ulp(0.0) if self.precision == "float64" else 2.0**-126)
+
     def value(self, reported: float) -> float:
         """The metric value that a reported score stands for. A negative square stays negative."""
         value = (reported - self.scale.offset) / self.scale.slope
@@ -95,7 +100,8 @@ class Tolerance:
         else:
             error = self.relative
             if self.metric == "dot":
-                error = error * query_length * item_length + self.dim * math.ulp(0.0)
+                error *= query_length * item_length
+                error += self._underflow * (1 + query_length + item_length)
             low, high = score - error, score + error
         # An offset such as the 1 of `1 - score` costs a rounding at its own size.
         margin = self._arithmetic * abs(self.scale.offset)
@@ -122,7 +128,8 @@ class Tolerance:
         else:
             error = self.relative * reach**2
         low, high = _signed_root(distance**2 - error), _signed_root(distance**2 + error)
-        return low * size - math.ulp(0.0), high * size + math.ulp(0.0)
+        floor = self._underflow if self.precision == "float64" else math.sqrt(self._underflow)
+        return low * size - floor, high * size + floor
 
 
 def _signed_root(square: float) -> float:

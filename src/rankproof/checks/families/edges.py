@@ -1,0 +1,76 @@
+"""The edges of k, of the threshold and of the score's range."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from rankproof.checks.cases import BadSearch, Case, Search, Step, Thresholds
+from rankproof.checks.plan import Draw
+
+
+def every_k(draw: Draw) -> Iterator[Case]:
+    dim = draw.dim(4)
+    query = draw.vector(dim)
+    searches = [Search(query, int(k)) for k in 1 + draw.random.permutation(20)]
+    yield Case(dim, [draw.fill(draw.vectors(20, dim)), *searches])
+
+
+def k_edges(draw: Draw) -> Iterator[Case]:
+    dim = draw.dim(4)
+    vectors, query = draw.vectors(3, dim), draw.vector(dim)
+    # An index may allocate k slots, so only a function is asked for a huge number.
+    ks = (3, 0, 4, 10, 1_000, *[1_000_000] * draw.traits.stateless)
+    steps: list[Step] = [draw.fill(vectors), *(Search(query, k) for k in ks)]
+    steps += [Search(query, k, draw.cut(query, vectors, 2)) for k in (0, 10)]
+    yield Case(dim, steps)
+    yield Case(dim, [Search(query, 1), Search(query, 0), steps[0], Search(query, 3)])
+
+
+def negative_k(draw: Draw) -> Iterator[Case]:
+    dim = draw.dim(4)
+    good = Search(draw.vector(dim), 3)
+    bad = [BadSearch(f"k={k}", good.query, k) for k in (-1, -2, -100)]
+    yield Case(dim, [draw.fill(draw.vectors(3, dim)), good, *bad, good])
+
+
+def thresholds(draw: Draw) -> Iterator[Case]:
+    axes = np.array([[1, 0], [0, 1], [-1, 0], [3, 4], [-3, 4], [1, 1], [1, 8], [-1, 8]], float)
+    fixed = {
+        "cosine": (0.0, 1.0, -1.0, 0.5, -0.5, 0.9, 0.05, -0.05),
+        "dot": (0.0, 1.0, -1.0, 0.5, -0.5, 2.0, -2.0, 100.0),
+        "l2": (0.0, 0.5, 1.0, 1.2, 1.7, 3.0, 5.0, 100.0),
+    }[draw.metric]
+    searches = [Search(axes[0], k, threshold) for threshold in fixed for k in (len(axes), 2)]
+    yield Case(2, [draw.fill(axes), *searches, Thresholds(axes[0])])
+    dim = draw.dim(7)
+    vectors = draw.vectors(6, dim)
+    yield Case(dim, [draw.fill(vectors), Thresholds(draw.vector(dim)), Thresholds(vectors[0])])
+    vectors, query = draw.vectors(draw.count(1_100, dim, least=300), dim), draw.vector(dim)
+    cuts = ((20, 5), (20, 200), (250, 230))
+    searches = [Search(query, k, draw.cut(query, vectors, keep)) for k, keep in cuts]
+    yield Case(dim, [draw.fill(vectors), *searches[: 2 if draw.traits.approximate else 3]])
+
+
+def invalid_thresholds(draw: Draw) -> Iterator[Case]:
+    dim = draw.dim(4)
+    good = Search(draw.vector(dim), 3)
+    values = [math.nan, math.inf, *[-math.inf] * (not draw.traits.scale.squared)]
+    if draw.metric == "cosine":
+        values += [1.5, -1.5, 1 + 2.0**-20, -1 - 2.0**-20]
+    bad = [
+        BadSearch(f"the threshold {draw.traits.scale.report(value)!r}", good.query, k, value)
+        for k in (3, 0)
+        for value in values
+    ]
+    yield Case(dim, [draw.fill(draw.vectors(3, dim)), good, *bad, good])
+
+
+def parallel_vectors(draw: Draw) -> Iterator[Case]:
+    """Rounding takes a few of these a hair past 1, past -1 or, under l2, below 0."""
+    for width in (3, 24):
+        dim = draw.dim(width)
+        vectors = draw.vectors(20, dim)
+        searches = [Search(factor * query, 1) for query in vectors for factor in (1, 3, 0.7)]
+        searches += [Search(-query, 20) for query in vectors[:10]]
+        yield Case(dim, [draw.fill(vectors), *searches[: draw.count(len(searches), dim, 30)]])

@@ -1,0 +1,100 @@
+"""Magnitudes at and beyond the limits of each format, and values of unusual make."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from rankproof.checks.cases import Case, Search, Step
+from rankproof.checks.plan import Draw
+from rankproof.contract import Matrix
+
+# Powers of two. A narrow format may refuse a vector once a product of squares leaves its range.
+_MUST_HOLD = {"float64": 2_000, "float16": 2, "int8": 2}
+_MUST_HOLD_OTHERWISE = 28
+_SUBNORMAL = (-146, -1071)
+
+
+def huge(draw: Draw) -> Iterator[Case]:
+    yield from _scaled(draw, (10, 20, 40, 66, 127, 200, 300, 520, 1023))
+
+
+def tiny(draw: Draw) -> Iterator[Case]:
+    yield from _scaled(draw, (-83, -120, -146, -200, -300, -530, -600, -1010, -1071))
+
+
+def small(draw: Draw) -> Iterator[Case]:
+    """Short enough for the usual epsilons to show, and long enough for float32 to square."""
+    yield from _scaled(draw, (-8, -14, -24, -45))
+
+
+def _scaled(draw: Draw, exponents: tuple[int, ...]) -> Iterator[Case]:
+    dim = draw.dim(4)
+    for exponent in exponents:
+        if draw.metric != "cosine":  # Leave room for the score, which has to be finite too.
+            limit = 500 if draw.traits.scale.squared else 1_000
+            exponent = max(-limit, min(limit, 120 if exponent == 127 else exponent))
+        plain, query = _elements(draw, 4, dim, 0), _elements(draw, 1, dim, 0)[0]
+        scaled = _elements(draw, 4, dim, exponent)
+        # A dot product of two such vectors would leave the format that holds them.
+        extreme_query = scaled[0] if draw.metric != "dot" else query
+        steps: list[Step] = [draw.fill(plain), Search(scaled[0], 4), draw.fill(scaled[:3], 4)]
+        steps += [Search(query, 7), Search(query, 7), Search(extreme_query, 7), Search(query, 2)]
+        must_hold = _MUST_HOLD.get(str(draw.plan.precision), _MUST_HOLD_OTHERWISE)
+        yield Case(dim, steps, extreme=True, optional=abs(exponent) > must_hold)
+
+
+def _elements(draw: Draw, count: int, dim: int, exponent: int) -> Matrix:
+    sizes = draw.random.uniform(1, 1.99, (count, dim))
+    if exponent in _SUBNORMAL:  # Few bits are left, and the format must hold the values exactly.
+        sizes = np.ceil(draw.random.uniform(0, 2, (count, dim)) * 8) / 8
+    return np.ldexp(sizes * draw.random.choice([-1, 1], (count, dim)), exponent)
+
+
+def mixed_magnitudes(draw: Draw) -> Iterator[Case]:
+    """One large element among small ones, in every place and with either sign."""
+    dim = draw.dim(4)
+    for exponent in (10, 100, 900) if draw.metric == "cosine" else (10,):
+        sizes = np.where(np.eye(dim), 2.0**exponent, 2.0**-exponent)
+        vectors = np.concatenate([sizes, -sizes]) * draw.random.uniform(1, 2, (2 * dim, dim))
+        searches = [Search(query, 2 * dim) for query in (draw.vector(dim), *vectors[[0, -1]])]
+        must_hold = _MUST_HOLD.get(str(draw.plan.precision), _MUST_HOLD_OTHERWISE)
+        steps = [draw.fill(vectors), *searches]
+        yield Case(dim, steps, extreme=True, optional=exponent > must_hold)
+
+
+def negative(draw: Draw) -> Iterator[Case]:
+    dim = draw.dim(5)
+    vectors, query = -np.abs(draw.vectors(12, dim)), np.abs(draw.vector(dim))
+    vectors[:3, 0] = 0  # Their largest element is zero, and they are not zero vectors.
+    searches = [Search(sign * query, k) for sign in (1, -1) for k in (1, 5, 12)]
+    yield Case(dim, [draw.fill(vectors), *searches, Search(vectors[0], 12)])
+
+
+def unusual(draw: Draw) -> Iterator[Case]:
+    """Sparse, constant, whole-numbered, summing to zero, and in a narrow cone."""
+    dim = draw.dim(8)
+    sparse = np.eye(dim) * draw.random.choice([-2.5, 1.0], dim)
+    whole = draw.random.integers(1, 100, (4, dim)) * draw.random.choice([-1, 1], (4, dim))
+    balanced = np.eye(dim)[:2] - np.eye(dim)[1::-1]
+    rows = [*sparse, *whole, *balanced, np.ones(dim), np.full(dim, -0.3)]
+    rows += [np.zeros(dim)] * (draw.metric != "cosine")
+    vectors = np.array(rows)
+    yield Case(dim, [draw.fill(vectors), *(Search(query, len(rows)) for query in vectors)])
+    dim = draw.dim(48)
+    cone = draw.near(np.abs(draw.vector(dim)), 60, 0.3)
+    cone[:, dim // 2] *= 20
+    yield Case(dim, [draw.fill(cone[2:]), Search(cone[0], 10), Search(cone[1], 58)])
+
+
+def similar_queries(draw: Draw) -> Iterator[Case]:
+    """Each would share a carelessly made cache key with the first."""
+    dim = draw.dim(40)
+    vectors, query = draw.vectors(6, dim), draw.vector(dim)
+    nudged = [draw.near(query, 1, 10.0**-digits)[0] for digits in range(1, 13)]
+    edited = query + np.eye(dim)[[0, dim // 2, dim - 1]]
+    others = [*nudged, *edited, query[::-1].copy(), -query, 2 * query, np.abs(query)]
+    yield Case(dim, [draw.fill(vectors), *(Search(other, 6) for other in (query, *others))])
+    dim = draw.dim(3)  # Short queries round to the same key, at any number of decimals.
+    for size in (1e-3, 1e-7) if draw.plan.precision in ("float64", "float32") else ():
+        searches = [Search(query * size, 6) for query in draw.vectors(4, dim)]
+        yield Case(dim, [draw.fill(draw.vectors(6, dim)), *searches], optional=True)

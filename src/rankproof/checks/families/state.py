@@ -1,0 +1,108 @@
+"""Writes between searches: nothing may outlive the vector that it was made from."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from rankproof.checks.cases import Case, Delete, Search, Step, Upsert
+from rankproof.checks.plan import Draw
+from rankproof.contract import Vector
+from rankproof.engines import Capability
+
+
+def additions(draw: Draw) -> Iterator[Case]:
+    """One at a time past the sizes at which a buffer grows, and then in bulk."""
+    dim = draw.dim(4)
+    query = draw.vector(dim)
+    steps: list[Step] = []
+    count = 0
+    for size in (*[1] * 10, 7, 16, 100):
+        steps += [draw.fill(draw.vectors(size, dim), count), Search(query, min(count + size, 4))]
+        count += size
+        steps.append(Search(query, count))
+    yield Case(dim, steps)
+
+
+def replacements(draw: Draw) -> Iterator[Case]:
+    """Each new vector has something in common with the last: length, direction, ends or values."""
+    dim = draw.dim(12)
+    vectors, query = draw.vectors(4, dim), draw.vector(dim)
+    steps: list[Step] = [Upsert([0, 1, 2, 3], vectors), Search(query, 4)]
+    vector = vectors[1]
+    for change in range(9):
+        vector = _changed(draw, vector, change)
+        steps += [Upsert([1], vector[None]), Search(query, 4), Search(query, 1)]
+    swapped = Upsert([2, 3], vectors[[3, 2]])
+    steps += [swapped, Search(query, 4), swapped, Search(query, 4), Search(draw.vector(dim), 4)]
+    yield Case(dim, [*steps, Upsert([0, 4, 3], draw.vectors(3, dim)), Search(query, 5)])
+
+
+def _changed(draw: Draw, vector: Vector, change: int) -> Vector:
+    one_hot = np.eye(len(vector))
+    options = (
+        *(draw.vector(len(vector)), -vector, 3 * vector, vector[::-1].copy()),
+        *(vector + one_hot[place] for place in (-1, len(vector) // 2, 0)),
+        *(draw.near(vector, 1, spread)[0] for spread in (1e-3, 1e-7)),
+    )
+    return options[change]  # type: ignore[no-any-return]
+
+
+def deletions(draw: Draw) -> Iterator[Case]:
+    """From the front, middle and end; then everything; then the same ids come back."""
+    dim = draw.dim(4)
+    query = draw.vector(dim)
+    steps: list[Step] = [Upsert(list(range(9)), draw.vectors(9, dim)), Search(query, 9)]
+    left = 9
+    for ids in ([0], [8], [4], [1, 2], [7, 3]):
+        left -= len(ids)
+        steps += [Delete(ids), Search(query, left), Search(query, 1), Search(query, 9)]
+    steps += [Delete([5]), Upsert([9], draw.vectors(1, dim)), Search(query, 2)]
+    steps += [Delete([6, 9]), Search(query, 1)]
+    yield Case(dim, [*steps, Upsert([4, 0, 6], draw.vectors(3, dim)), Search(query, 3)])
+    absent = [draw.fill(draw.vectors(3, dim)), Delete([7]), Search(query, 3)]
+    yield Case(dim, [*absent, Upsert([7], draw.vectors(1, dim)), Search(query, 4)], optional=True)
+
+
+def sequences(draw: Draw) -> Iterator[Case]:
+    dim, random = draw.dim(4), draw.random
+    for pool in (6, 16):
+        queries = draw.vectors(3, dim)
+        held: dict[int, Vector] = {}
+        steps: list[Step] = []
+        for _ in range(35):
+            if len(held) > 2 and draw.can(Capability.DELETE) and random.random() < 0.35:
+                gone = random.choice(list(held), random.integers(1, 3), replace=False).tolist()
+                steps.append(Delete(gone))
+                held = {label: vector for label, vector in held.items() if label not in gone}
+            else:
+                ids = random.choice(pool, random.integers(1, 4), replace=False).tolist()
+                steps.append(write := Upsert(ids, draw.vectors(len(ids), dim)))
+                held.update(zip(ids, write.vectors, strict=True))
+            for query in queries[random.integers(3, size=random.integers(3))]:
+                k = int(random.choice([1, min(3, len(held)), len(held)]))
+                cut = draw.cut(
+                    query, np.array(list(held.values())), int(random.integers(len(held)))
+                )
+                steps.append(Search(query, k, cut if random.random() < 0.3 else None))
+        yield Case(dim, [*steps, Search(queries[0], len(held))])
+
+
+def churn(draw: Draw) -> Iterator[Case]:
+    """Most of a store is deleted, replaced and refilled, as happens before a compaction."""
+    dim, random = draw.dim(8), draw.random
+    size = draw.count(400, dim, least=250)
+    held, fresh = random.permutation(size).tolist(), size
+    steps: list[Step] = [Upsert(held, draw.vectors(size, dim))]
+    for share in (0.1, 0.8, 0.5):
+        cut = int(size * share)
+        held = random.permutation(held).tolist()
+        steps += [Delete(held[:cut]), Search(draw.vector(dim), 10)]
+        returning, new = held[: cut // 2], list(range(fresh, fresh + cut - cut // 2))
+        written = [*returning, *new, *held[cut : cut + 30]]
+        held, fresh = [*returning, *new, *held[cut:]], fresh + len(new)
+        steps += [Upsert(written, draw.vectors(len(written), dim)), Search(draw.vector(dim), 10)]
+    if draw.traits.approximate:
+        steps += [Search(query, 10) for query in draw.vectors(50, dim)]
+    else:
+        steps.append(Search(draw.vector(dim), size))
+    yield Case(dim, steps)

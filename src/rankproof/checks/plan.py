@@ -1,0 +1,106 @@
+"""What a family of cases needs to know about the engine, and the inputs that families share."""
+
+from dataclasses import dataclass, field
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+
+from rankproof.checks.cases import Upsert
+from rankproof.contract import Matrix, Vector, direction, unit_rows
+from rankproof.engines import Capability, Traits
+from rankproof.judging import Precision
+
+_ROW_COST = 10
+"""Handling a row costs a search about as much as this many elements do."""
+
+
+@dataclass(frozen=True)
+class UserData:
+    vectors: Matrix
+    rows: list[int]
+    """The number of each vector in the user's file."""
+    k: int
+    threshold: float | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    traits: Traits
+    seed: int = 0
+    precision: Precision = "float32"
+    scored: bool = True
+    """False once the scores have proved to be something else: only the ranking is judged then."""
+    min_recall: float = 1.0
+    data: UserData | None = None
+
+
+@dataclass
+class Draw:
+    """A family's own random source, so that `--only` changes none of its cases."""
+
+    plan: Plan
+    family: str
+    random: np.random.Generator = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.traits = self.plan.traits
+        self.metric = self.traits.metric
+        self.random = np.random.default_rng([self.plan.seed, crc32(self.family.encode())])
+
+    def can(self, capability: Capability) -> bool:
+        usable = self.plan.scored or capability != Capability.THRESHOLD
+        return usable and capability in self.traits.capabilities
+
+    def dim(self, wanted: int) -> int:
+        return min(wanted, self.traits.dim or self.traits.max_dim)
+
+    def count(self, wanted: int, dim: int, least: int = 1) -> int:
+        """Fewer rows or queries, if padding to the engine's dimension makes each cost far more."""
+        cost = ((self.traits.dim or dim) + _ROW_COST) / (dim + _ROW_COST)
+        return max(least, min(wanted, int(2 * wanted / cost)))
+
+    def vectors(self, count: int, dim: int) -> Matrix:
+        """Random directions, at lengths that differ several-fold."""
+        lengths = np.exp2(self.random.uniform(-1, 2, (count, 1)))
+        return unit_rows(self.random.standard_normal((count, dim))) * lengths
+
+    def vector(self, dim: int) -> Vector:
+        return self.vectors(1, dim)[0]  # type: ignore[no-any-return]
+
+    def embeddings(self, count: int, dim: int) -> Matrix:
+        """Data as an index expects it: of similar length, and with fewer degrees of freedom."""
+        latent = self.random.standard_normal((count, 6)) @ self.random.standard_normal((6, dim))
+        directions = unit_rows(latent + 0.3 * self.random.standard_normal((count, dim)))
+        return directions * self.random.uniform(0.9, 1.1, (count, 1))
+
+    def patterns(self, count: int, dim: int) -> Matrix:
+        """Four elements of ±1, or one. Their lengths and products are exact in every format."""
+        signs = self.random.choice([-1.0, 1.0], (count, dim))
+        places = self.random.random((count, dim)).argsort(axis=1)
+        return np.where(places < (4 if dim >= 4 else 1), signs, 0.0)
+
+    def near(self, vector: Vector, count: int, spread: float) -> Matrix:
+        noise = self.random.standard_normal((count, len(vector))) / np.sqrt(len(vector))
+        return vector + spread * np.linalg.norm(vector) * noise  # type: ignore[no-any-return]
+
+    def fill(self, vectors: Any, first_id: int = 0) -> Upsert:
+        """Write `vectors` under ids whose order has nothing to do with theirs."""
+        ids = first_id + self.random.permutation(len(vectors))
+        return Upsert(ids.tolist(), np.asarray(vectors, np.float64))
+
+    def goodness(self, query: Vector, vectors: Matrix) -> Vector:
+        """Rough scores, larger is better: for laying out a case, never for judging one."""
+        if self.metric == "l2":
+            return -np.linalg.norm(vectors - query, axis=1)  # type: ignore[no-any-return]
+        if self.metric == "cosine":
+            query, vectors = unit_rows(query), unit_rows(vectors)
+        return vectors @ query  # type: ignore[no-any-return]
+
+    def cut(self, query: Vector, vectors: Matrix, keep: int) -> float | None:
+        """A threshold that about `keep` of the vectors meet, if the engine takes one."""
+        if not self.can(Capability.THRESHOLD):
+            return None
+        around = np.sort(self.goodness(query, vectors))[::-1][max(keep - 1, 0) : keep + 1]
+        threshold = direction(self.metric) * float(around.mean())
+        return min(max(threshold, -1.0), 1.0) if self.metric == "cosine" else threshold

@@ -1,0 +1,78 @@
+"""Probes a threshold at the engine's own reported scores, stepping in its own precision."""
+
+import math
+
+import numpy as np
+
+from rankproof.checks.answers import expected_hits, judge_answer, weigh
+from rankproof.checks.cases import Search, Thresholds
+from rankproof.checks.findings import Breach, Hits
+from rankproof.checks.trial import Trial
+from rankproof.contract import describe_id
+from rankproof.judging.tolerance import EPSILON
+
+_SMALLEST_SIZE = 2.0**-20
+"""Steps around a score of zero are those at this size, since a CPU may flush subnormals."""
+
+
+def probe_thresholds(trial: Trial, step: Thresholds) -> None:
+    uncut = Search(step.query, len(trial.model.items))
+    if not uncut.k:
+        return
+    everything = trial.search(uncut.query, uncut.k)
+    if not judge_answer(trial, uncut, everything):
+        return
+    if len(everything) < uncut.k:  # No wrong result, so the loosest threshold took them.
+        expected = expected_hits(trial, uncut, weigh(trial, uncut, everything)[1])
+        message = "A score of -1 was dropped, though no threshold can be looser than -1."
+        trial.report(Breach.EXCLUSIVE, message, expected, everything)
+    for score in dict.fromkeys(score for _, score in everything):
+        for threshold in (score, *_neighbours(trial, score)):
+            value = trial.tolerance.value(threshold)
+            if _is_valid(trial, value):
+                hits = trial.search(uncut.query, uncut.k, threshold)
+                if judge_answer(trial, Search(uncut.query, uncut.k, value), hits):
+                    _judge_edge(trial, uncut, everything, threshold, hits)
+
+
+def _judge_edge(
+    trial: Trial, uncut: Search, everything: Hits, threshold: float, hits: Hits
+) -> None:
+    sign = 1 if trial.traits.higher_is_better else -1
+    due = [hit for hit in everything if sign * hit[1] >= sign * threshold]
+    for item_id, score in hits:
+        if sign * score < sign * threshold:
+            message = f"It returned item {describe_id(item_id)} at {score!r}, past the threshold."
+            trial.report(Breach.BLURRED, message, due, hits, [item_id])
+    returned = dict(hits)
+    dropped = next((hit for hit in due if hit[0] not in returned), None)
+    if dropped is None:
+        return
+    # A sound engine's last bit may vary between calls, so see that the score holds still.
+    again = trial.search(uncut.query, uncut.k)
+    confirmation = trial.search(uncut.query, uncut.k, threshold)
+    del trial.calls[-2:]
+    if dropped in again and dropped[0] not in dict(confirmation):
+        item_id, score = dropped
+        breach, relation = (
+            (Breach.EXCLUSIVE, "equals") if score == threshold else (Breach.BLURRED, "beats")
+        )
+        message = f"It dropped item {describe_id(item_id)}, whose score {relation} the threshold."
+        trial.report(breach, message, due, confirmation, [item_id])
+
+
+def _neighbours(trial: Trial, score: float) -> tuple[float, float]:
+    precision, size = trial.plan.precision, max(abs(score), _SMALLEST_SIZE)
+    if precision == "float64":
+        step = math.ulp(size)
+    elif precision == "float32":
+        score, step = float(np.float32(score)), float(np.spacing(np.float32(size)))
+    elif isinstance(precision, str):
+        step = EPSILON[precision] * max(size, 1)
+    else:
+        step = 2 * precision
+    return score - step, score + step
+
+
+def _is_valid(trial: Trial, value: float) -> bool:
+    return {"cosine": abs(value) <= 1, "dot": True, "l2": value >= 0}[trial.traits.metric]
