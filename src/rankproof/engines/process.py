@@ -165,6 +165,9 @@ class _ProcessStore:
             yield from map(wire.as_item, page)
             offset, previous = offset + len(page), page[0].id
 
+    def fetch(self, ids: Sequence[Id]) -> Iterable[Item]:
+        return map(wire.as_item, self._call("fetch", wire.Page, ids=list(ids)).items)
+
     def index_used(self) -> bool:
         return self._call("index_used", wire.IndexUse).used
 

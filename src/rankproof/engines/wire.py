@@ -25,6 +25,7 @@ class Greeting(msgspec.Struct, forbid_unknown_fields=True):
     metric: Any = None
     scale: Any = None
     dim: Any = None
+    max_dim: Any = None
     id_type: Any = None
     precision: Any = None
     approximate: Any = None

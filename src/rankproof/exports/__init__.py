@@ -1,0 +1,10 @@
+"""The acceptance suite as static cases with answers, for code that Python can't reach.
+
+`exact_vectors` feeds the families of `checks` with vectors whose scores need no rounding, `suite`
+and `steps` turn their cases into the `schema`, and `answers` works out what each search may return.
+"""
+
+from rankproof.exports.suite import Target
+from rankproof.exports.writers import export_json, export_swift
+
+__all__ = ["Target", "export_json", "export_swift"]

@@ -1,0 +1,133 @@
+"""Turns the steps of one case into static ones, on behalf of one check."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from rankproof.checks import cases
+from rankproof.checks.cases import BadSearch, BadUpsert, Batch, Pages, Search, Thresholds
+from rankproof.checks.findings import Breach
+from rankproof.checks.model import Model
+from rankproof.checks.plan import Plan
+from rankproof.contract import Id, Vector, direction
+from rankproof.engines.wire import number
+from rankproof.exports.answers import expected_answer, tolerate_invalid_item
+from rankproof.exports.exact_vectors import scores_exactly
+from rankproof.exports.schema import Answer, Item, Numbers, Step
+from rankproof.judging import Tolerance
+
+_ABOUT_REFUSALS = {Breach.ACCEPTED, Breach.REFUSED_EXTREME}
+_SMALLEST_SIZE = 2.0**-20
+"""Steps around a score of zero are those at this size, since a CPU may flush subnormals."""
+
+
+class Translator:
+    """Follows one store. `rules` are the check's part of the contract: none for a result check."""
+
+    def __init__(self, plan: Plan, dim: int, rules: Sequence[Breach]) -> None:
+        self._model = Model(plan.traits.metric)
+        self._tolerance = Tolerance(plan.traits.metric, dim, plan.precision)
+        self._rules = rules
+        self._judges_hits = not _ABOUT_REFUSALS.intersection(rules)
+
+    def translate(self, step: cases.Step) -> Iterator[Step]:
+        match step:
+            case cases.Upsert(ids, vectors):
+                self._model.upsert(ids, vectors)
+                yield self._write(ids, vectors)
+            case cases.Delete(ids):
+                self._model.delete(ids)
+                yield Step("delete", ids=ids)
+            case Search(k=k) if k or Breach.K_ZERO in self._rules:
+                yield self._search(step)
+            case Batch(queries, k, threshold=None):
+                distinct = list({query.tobytes(): query for query in queries}.values())
+                batch = Step("search_many", queries=list(map(_numbers, distinct)), k=k)
+                batch.batch_size = len(queries)
+                batch.answers = [self._answer(Search(query, k)) for query in distinct]
+                yield batch
+            case Pages(query, size, count):
+                pages = min(count, -(-len(self._model.items) // size))
+                paged = self._search(Search(query, size * pages))
+                paged.page_size, paged.refusal = size, None
+                yield paged
+            case Thresholds(query):
+                yield from map(self._search, self._at_exact_scores(query))
+            case BadSearch(beside=None):
+                bad = self._request(Search(step.query, step.k, step.threshold))
+                bad.flaw, bad.refusal, bad.finite = step.what, "allowed", not self._rules
+                if Breach.ACCEPTED in self._rules:
+                    bad.refusal = "required"
+                yield bad
+            case BadUpsert():
+                yield from self._bad_write(step)
+
+    def _search(self, search: Search) -> Step:
+        step = self._request(search)
+        is_above_count = search.k > self._model.eligible(search.allowed)
+        if is_above_count and Breach.K_ABOVE_COUNT not in self._rules:
+            step.refusal = "allowed"
+        if self._judges_hits:
+            step.answer = self._answer(search)
+        return step
+
+    def _answer(self, search: Search) -> Answer:
+        return expected_answer(self._model, search, self._tolerance, self._rules)
+
+    def _at_exact_scores(self, query: Vector) -> Iterator[Search]:
+        """Thresholds at each score that needs no rounding, and a float32 step to either side."""
+        metric, count = self._model.metric, len(self._model.items)
+        for score in sorted(
+            {
+                score
+                for item_id, score in self._model.truth(query, count, ()).scores.items()
+                if scores_exactly(metric, query, self._model.items[item_id], score)
+            }
+        ):
+            gap = float(np.spacing(np.float32(max(abs(score), _SMALLEST_SIZE))))
+            for threshold in (
+                (score - gap, score + gap) if Breach.BLURRED in self._rules else [score]
+            ):
+                if (
+                    abs(threshold) <= 1
+                    if metric == "cosine"
+                    else max(direction(metric), threshold) >= 0
+                ):
+                    yield Search(query, count, threshold)
+
+    def _bad_write(self, step: BadUpsert) -> Iterator[Step]:
+        """Whether the store takes the write or not, it ends up holding just the healthy items."""
+        bad_id = step.ids[step.position]
+        healthy = {i: v for i, v in zip(step.ids, step.vectors, strict=True) if i != bad_id}
+        self._model.upsert(healthy.keys(), healthy.values())
+        write = self._write(step.ids, step.vectors)
+        write.flaw, write.refusal = step.what, "allowed"
+        is_repeated = step.ids.count(bad_id) > 1
+        for query in step.queries:
+            search = Search(query, min(step.k, len(self._model.items) + 1))
+            probe = self._request(search)
+            probe.refusal = "required" if Breach.ACCEPTED in self._rules else "allowed"
+            if self._judges_hits and search.k and self._model.items and not is_repeated:
+                probe.answer = self._answer(search)
+                tolerate_invalid_item(probe.answer, self._model, search, bad_id)
+            write.then.append(probe)
+        write.then.append(Step("delete", ids=[bad_id], refusal="allowed"))
+        yield write
+        if healthy:
+            yield self._write(list(healthy), list(healthy.values()))
+
+    def _write(self, ids: Sequence[Id], vectors: Any) -> Step:
+        return Step("upsert", items=list(map(Item, ids, map(_numbers, vectors))))
+
+    def _request(self, search: Search) -> Step:
+        query, threshold = _numbers(search.query), number(search.threshold)
+        return Step("search", query=query, k=search.k, threshold=threshold, allowed=search.allowed)
+
+
+def _numbers(vector: Vector) -> Numbers:
+    """Small whole numbers lose their ".0", which is a third of a file. -0.0 keeps its sign."""
+    return [
+        int(value) if abs(value) < 1e6 and str(value) == f"{int(value)}.0" else number(value)
+        for value in vector.tolist()
+    ]

@@ -1,0 +1,102 @@
+"""Every check that static cases can carry out, under the id and the kind that `check` gives it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count, groupby
+
+from rankproof.checks import CHECKS, Check, cases
+from rankproof.checks.catalog import THRESHOLD
+from rankproof.checks.findings import Breach
+from rankproof.checks.plan import Plan
+from rankproof.contract import MAX_DIM, InvalidInput, Metric, as_metric
+from rankproof.engines import Capability, Traits
+from rankproof.exports import schema
+from rankproof.exports.exact_vectors import ExactDraw
+from rankproof.exports.steps import Translator
+from rankproof.judging import Precision
+
+_CAPABILITIES = frozenset(map(Capability, ("threshold", "delete", "batch", "filter", "paging")))
+_NEEDS_A_LIVE_ENGINE = {Breach.ROUNDED, Breach.TIE_UNSTABLE}
+_ABOUT_TIES = {Breach.TIE_ORDER, Breach.TIE_AT_CUT}
+_ABOUT_EXACT_SCORES = {Breach.EXCLUSIVE, Breach.BLURRED}
+
+
+@dataclass(frozen=True)
+class Target:
+    """The engine that the cases are for."""
+
+    metric: Metric = "cosine"
+    dim: int | None = None
+    integer_ids: bool = False
+    precision: Precision = "float32"
+
+    def __post_init__(self) -> None:
+        as_metric(self.metric)
+        if self.dim is not None and not 2 <= self.dim <= MAX_DIM:
+            raise InvalidInput(f"dim: {self.dim:,} is not from 2 to {MAX_DIM:,}.")
+
+
+def static_checks(target: Target) -> list[schema.Check]:
+    traits = Traits(
+        name="export",
+        metric=target.metric,
+        dim=target.dim,
+        id_type="int" if target.integer_ids else "str",
+        capabilities=_CAPABILITIES,
+        stateless=True,  # Its cases suit a store as well, and put bad items in every position.
+    )
+    plan = Plan(traits, precision=target.precision)
+    left_out = set(_NEEDS_A_LIVE_ENGINE)
+    if target.precision not in ("float32", "float64"):
+        left_out |= _ABOUT_EXACT_SCORES
+    tags = map(str, count())
+    return [
+        schema.Check(
+            check.id, check.kind, check.promise, sorted(_cases(check, plan, tags), key=_size)
+        )
+        for check in CHECKS
+        if not check.reason_to_skip(plan) and not left_out.intersection(check.breaches)
+    ]
+
+
+def _cases(check: Check, plan: Plan, tags: Iterator[str]) -> Iterator[schema.Case]:
+    rules = check.breaches
+    for family in check.families:
+        for drawn in family(ExactDraw(plan, family.__name__)):
+            if _ABOUT_TIES.intersection(rules) and not drawn.exact:
+                continue
+            case = cases.relabel(drawn, plan.traits.id_type, next(tags))
+            optional = case.optional or (case.extreme and Breach.REFUSED_EXTREME not in rules)
+            if optional and rules == (Breach.REFUSED_EXTREME,):
+                continue
+            for reopens, run in groupby(case.steps, lambda step: isinstance(step, cases.Reopen)):
+                if not reopens:
+                    translator = Translator(plan, case.dim, rules)
+                    steps = [static for step in run for static in translator.translate(step)]
+                    while steps[-1].op == "upsert" and not steps[-1].then:  # No search follows.
+                        steps.pop()
+                    dim = plan.traits.dim or case.dim
+                    yield schema.Case(dim, dim - case.dim, _needs(steps, check), optional, steps)
+
+
+def _needs(steps: list[schema.Step], check: Check) -> list[str]:
+    uses = {
+        "threshold": THRESHOLD in check.obstacles,  # Elsewhere, only those searches are left out.
+        "delete": any(step.op == "delete" for step in steps),
+        "batch": any(step.op == "search_many" for step in steps),
+        "filter": any(step.allowed is not None for step in steps),
+        "paging": any(step.page_size for step in steps),
+        # A store may let the last of a repeated id win.
+        "function": Breach.ACCEPTED in check.breaches and any(map(_repeats_an_id, steps)),
+    }
+    return [name for name, used in uses.items() if used]
+
+
+def _repeats_an_id(step: schema.Step) -> bool:
+    items = step.items or []
+    return len({item.id for item in items}) < len(items)
+
+
+def _size(case: schema.Case) -> int:
+    """Small cases come first, so that the first failure is the easiest to read."""
+    return sum(1 + sum(len(item.vector) for item in step.items or ()) for step in case.steps)
