@@ -72,6 +72,11 @@ def test_results_are_not_repaired(tmp_path):
     }
 
 
+def test_a_score_without_an_id_is_refused(tmp_path):
+    with pytest.raises(InvalidInput, match="row 1: there is a score, but no id"):
+        read_results(write(tmp_path, "a.csv", "query_id,id,score\n1,5,0.1\n1,,0.9\n"))
+
+
 def test_ground_truth_is_results_without_its_padding(tmp_path):
     rows = np.array([[2, 0], [1, -1], [-1, -1]], np.int32)
     np.save(tmp_path / "a.npy", rows)

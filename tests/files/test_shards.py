@@ -2,6 +2,7 @@
 
 import pickle
 import threading
+import zipfile
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -145,6 +146,13 @@ def test_shards_must_agree_on_their_dimension(tmp_path, reader):
     np.save(tmp_path / "1.npy", np.ones((2, 4)))
     with pytest.raises(InvalidInput, match=r"1\.npy: its vectors have dimension 4.*0\.npy have 3"):
         reader(tmp_path, ReadOptions(skip_invalid=True))
+
+
+def test_shards_are_read_through_a_chained_url(tmp_path, read):
+    with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
+        for name in ("10", "9"):
+            archive.writestr(f"parts/{name}.csv", f"id,x,y\n{name},1,2\n")
+    assert read(f"zip://parts/*.csv::{tmp_path}/all.zip")[0] == [9, 10]
 
 
 def test_a_mixed_folder_or_missing_file_is_refused(tmp_path):

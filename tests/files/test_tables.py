@@ -90,6 +90,7 @@ def test_ids_are_integers_only_if_all_are_plain(read, cells, ids):
         ("id,title,body\na,[1 2],[3 4]", "--vector-column", {"vector_column": "BODY"}, ["a"], [3, 4]),
         ("doc_id,chunk_id,vector\na,b,[1]", "--id-column", {"id_column": "chunk_id"}, ["b"], [1]),
         ("id,width,height,cost\na,1,2,3", "--vector-column", {"vector_column": "width:height"}, ["a"], [1, 2]),
+        (",doc_id,chunk_id,vector\n7,a,b,[1]", "--id-column", {"id_column": "index"}, [7], [1]),
         ("id,a0,a1,b0,b1\na,1,2,3,4", "--vector-column", {"vector_column": "b*"}, ["a"], [3, 4]),
         ("5,0.5,1.5\n9,2.5,3.5", "--id-column column1", {"id_column": "column1"}, [5, 9], [0.5, 1.5]),
         ("5,0.5,1.5\n9,2.5,3.5", "--id-column '#'", {"id_column": "#"}, None, [5, 0.5, 1.5]),
@@ -144,6 +145,15 @@ def test_a_bad_first_row_does_not_condemn_the_rest(read, cell):
 @pytest.mark.parametrize("cell", ["1,234.5", "1.234,5", "1\u00a0234,5", "1'234.5"])
 def test_thousands_are_read_where_the_marks_leave_no_doubt(read, cell):
     assert read(f"id;x;y\na;{cell};2\n").vectors.tolist() == [[1234.5, 2]]
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["a,0,1\nc,1,2\n", "c,1,2\na,0,1\n", "item,x,y\na,0,1\nc,1,2\n", "id,0,1\na,0,1\nc,1,2\n"],
+)
+def test_a_vector_that_counts_up_is_not_a_header(read, content):
+    table = read(content)
+    assert dict(zip(table.ids, table.vectors.tolist(), strict=True)) == {"a": [0, 1], "c": [1, 2]}
 
 
 def test_a_column_of_bad_values_is_still_a_dimension(read):

@@ -21,7 +21,7 @@ from rankproof.files.streaming import (
 )
 from rankproof.files.table import VectorTable
 from rankproof.files.vectors import read_queries, read_vectors
-from rankproof.files.writers import check_writable, write_results
+from rankproof.files.writers import check_writable, write_json, write_results
 
 __all__ = [
     "RankedLists",
@@ -46,5 +46,6 @@ __all__ = [
     "stream_shard",
     "stream_vectors",
     "survey_shard",
+    "write_json",
     "write_results",
 ]

@@ -90,6 +90,8 @@ def _vector_columns(batch: Batch, columns: list[str]) -> list[str]:
         return spread[0]
     numeric = [name for name in columns if _is_numeric(batch, name)]
     letters = [name for name in columns if len(name) == 1]  # Such as x, y, z.
+    if batch.headerless and numeric == columns:
+        return numeric
     if numeric and set(numeric) <= set(letters) and (len(letters) > 1 or letters == columns):
         return letters
     if not numeric and (alias := names.find(columns, names.VECTOR_ALIASES)):

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 
 from rankproof.contract import InvalidInput, describe_id
+from rankproof.files.batch import INDEX
 from rankproof.files.options import Role
 
 Tier = frozenset[str]
@@ -28,7 +29,7 @@ IDS = {
     "corpus": (_PLAIN_IDS, _ITEM_IDS, _LABELS),
     "queries": (QUERY_IDS, _PLAIN_IDS, _ITEM_IDS, _LABELS),
 }
-NAMES = _tier("name names")
+NAMES = _tier("name names item")
 RESULT_QUERIES = (QUERY_IDS, _tier("query topic topicid q"))
 NEIGHBOURS = (
     _tier("neighbors neighbours neighborsid neighborids hits results matches"),
@@ -96,6 +97,8 @@ def asked(names: Collection[str], request: str | None, flag: str, role: Role) ->
         return []
     order = list(names)
     parts = [request] if request in names else request.split(",")
+    if INDEX in names and "index" not in names:
+        parts = [INDEX if part == "index" else part for part in parts]
     found = [name for part in parts for name in _matches(order, part.strip())]
     if not found and role == "corpus":
         raise InvalidInput(f": {flag} {describe_id(request)} is not among {listed(names)}.")

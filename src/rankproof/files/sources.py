@@ -109,9 +109,12 @@ def file_bytes(path: str) -> int:
         return int(filesystem.size(inner) or 0)
 
 
-def open_binary(path: str, *, seekable: bool = True) -> IO[bytes]:
+@contextmanager
+def open_binary(path: str, *, seekable: bool = True) -> Iterator[IO[bytes]]:
     if is_local(path):
-        return Path(path).open("rb")
+        with Path(path).open("rb") as file:
+            yield file
+        return
     filesystem, inner = _filesystem(path)
     settings: dict[str, Any] = {}
     if path.startswith(_WEB):  # Neither of these needs a server that takes range requests.
@@ -119,8 +122,8 @@ def open_binary(path: str, *, seekable: bool = True) -> IO[bytes]:
             settings = {"block_size": 0}
         elif file_bytes(path) <= _FETCHED_WHOLE:
             settings = {"cache_type": "all"}
-    file: IO[bytes] = filesystem.open(inner, "rb", **settings)
-    return file
+    with filesystem.open(inner, "rb", **settings) as remote:
+        yield remote
 
 
 @contextmanager

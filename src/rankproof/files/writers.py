@@ -1,6 +1,7 @@
 """Writing results in the format that a path's extension names."""
 
 import csv
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from importlib import import_module
@@ -24,6 +25,7 @@ _TREC = (".trec", ".run", ".txt")
 _MATRICES = (".ivecs", ".ibin")
 _HDF5 = (".hdf5", ".h5")
 _FORMATS = (*_TEXT, ".parquet", *_MATRICES, *_HDF5)
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _FORMULA = re.compile(r"'*[-=+@\t\r]")
 
 
@@ -95,7 +97,7 @@ def write_results(
             with opener(temporary, "wt", encoding="utf-8", newline="") as file:
                 rows = zip(owners, ids, scores, strict=True)
                 if suffix == ".json":
-                    _write_json(file, query_ids, results)
+                    write_json(file, query_ids, results)
                 elif suffix in _TREC:
                     file.writelines(_trec_lines(query_ids, results, metric))
                 elif suffix in (".csv", ".tsv"):
@@ -112,13 +114,14 @@ class _Row(msgspec.Struct, gc=False):
     score: float
 
 
-def _write_json(file: IO[str], query_ids: Sequence[Id], results: Results) -> None:
-    """The same object as `search --json` prints."""
+def write_json(file: IO[str], query_ids: Sequence[Id], results: Results) -> None:
+    """The object that `search --json` prints. It is ASCII, so it is safe on any terminal."""
     listed = [
-        {"query": query, "hits": [hit._asdict() for hit in hits]}
+        {"query": query, "hits": [{"id": item, "score": score} for item, score in hits]}
         for query, hits in zip(query_ids, results, strict=True)
     ]
-    file.write(msgspec.json.encode({"results": listed}).decode() + "\n")
+    text = msgspec.json.encode({"results": listed}).decode()
+    file.write(_NOT_ASCII.sub(lambda run: json.dumps(run[0])[1:-1], text) + "\n")
 
 
 def _write_delimited(file: IO[str], rows: Iterable[tuple[Id, Id, float]], delimiter: str) -> None:

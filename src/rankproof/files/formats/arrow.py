@@ -2,7 +2,7 @@
 
 import mmap
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from itertools import chain
 from typing import Any
 
@@ -16,9 +16,15 @@ from rankproof.files.sources import file_bytes, is_local, open_binary
 from rankproof.files.threads import map_ahead
 
 
-def _open(path: str) -> Any:
+@contextmanager
+def _open(path: str) -> Iterator[Any]:
     """Not mapped: the pages of a map stay resident."""
-    return pa.OSFile(path) if is_local(path) else pa.PythonFile(open_binary(path), "r")
+    if is_local(path):
+        with pa.OSFile(path) as file:
+            yield file
+    else:
+        with open_binary(path) as remote:
+            yield pa.PythonFile(remote, "r")
 
 
 def read_parquet(scan: Scan) -> Iterator[Batch]:

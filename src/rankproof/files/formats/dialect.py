@@ -21,7 +21,7 @@ _BRACKETED = re.compile(
     r"(?:array\(|tensor\(|\[)?(?:\[[^\[\]]*\]|\{[^{}]*\}|\([^()]*\))(?:\]|[^\[\]]*\))?"
 )
 _NUMERALS = re.compile(r"[-+0-9.eE, \n]*")
-_UNNAMED = re.compile(r"(?:Unnamed: [0-9.]+)?")
+_UNNAMED = re.compile(r"(?:Unnamed: [0-9.]+|index)?")
 
 Record = list[str]
 
@@ -133,13 +133,15 @@ def _find_start(rows: list[Record], options: ReadOptions) -> tuple[int, bool]:
     width = _usual_width([row for row in rows if len(row) > 1] or rows)
     asked = {options.id_column, options.vector_column}
     full = len(rows)  # The first row that is surely data.
+    labelled = False
     for position, row in enumerate(rows):
         known = sum(_is_known(cell) or cell.strip() in asked for cell in row)
         if not has_values[position]:
+            labelled |= len(row) >= width
             last_label = has_values[position + 1 : position + 2] != [False]
             if known >= min(2, width) or (known and len(row) >= width and last_label):
                 return position, True
-        elif _counts_up(row) and (known or _is_numbered_header(rows[position:], options)):
+        elif not labelled and _counts_up(row) and _is_numbered_header(rows[position:], options):
             return position, True
         elif len(row) >= width:
             full = min(full, position)
@@ -165,15 +167,18 @@ def _counts_up(cells: Record) -> bool:
 def _is_numbered_header(rows: list[Record], options: ReadOptions) -> bool:
     """pandas names columns 0, 1, 2..., which could also be a vector."""
     row = rows[0]
-    if _UNNAMED.fullmatch(row[0].strip()):
+    labels = [cell.strip() for cell in row if not is_number(cell)]
+    if any(_UNNAMED.fullmatch(name) or (len(name) > 1 and _is_known(name)) for name in labels):
         return True
-    if "0" not in row or len(rows) == 1:
+    if "0" not in row or len(rows) == 1 or any(len(n) == 1 or n[-1].isdigit() for n in labels):
         return False
     if options.vector_column:
         return not options.vector_column.startswith("column")
+    if options.id_column in labels:
+        return True
     numbered = [at for at, cell in enumerate(row) if is_number(cell)]
     below = [other[at] for other in rows[1:] for at in numbered if at < len(other)]
-    if not any(map(is_whole, below)):  # pandas writes a point in every float.
+    if len(numbered) > 2 and not any(map(is_whole, below)):  # pandas writes a point in each float.
         return True
     raise InvalidInput(
         f": the first row, 0 to {len(numbered) - 1}, could be a header or a vector. Pass "
@@ -186,7 +191,7 @@ def _column_names(header: Record, below: list[Record]) -> list[str]:
     columns = [name.strip() for name in header]
     columns[0] = re.sub(r"^#\s*(?=.)", "", columns[0])  # As NumPy's savetxt writes it.
     for at, name in enumerate(columns):
-        if _UNNAMED.fullmatch(name):
+        if _UNNAMED.fullmatch(name) and (name != "index" or at == 0):
             filled = any(row[at].strip() for row in below if at < len(row))
             is_index = INDEX not in columns and not any(columns[:at])
             columns[at] = "" if not filled else INDEX if is_index else f"Unnamed: {at}"
