@@ -11,13 +11,13 @@ from rankproof.formulas.expressions import COMPARISONS, ZERO, Expr, call, find, 
 from rankproof.formulas.measures import Array
 from rankproof.formulas.noise import Noise, assess
 from rankproof.formulas.polish.edges import Edge, find_edges, with_simplest_edges
-from rankproof.formulas.polish.polisher import Polisher, roundings
+from rankproof.formulas.polish.polisher import Polisher, roundings, without_fitted_noise
 from rankproof.formulas.printing import show
 from rankproof.formulas.results import Bound, Gate, Rival, Verdict
 from rankproof.formulas.search.solver import Solver
 from rankproof.formulas.table import Table
 
-EFFORT = 30_000
+EFFORT = 50_000
 """Fitting iterations, after which the search gives up."""
 FEWEST_QUERIES = 3
 _FEWEST_HELD_OUT_ROWS = 4
@@ -104,6 +104,7 @@ def _find(table: Table, held_out: Array, start: Expr | None, effort: int) -> Exp
     solver = Solver(training, effort)
     draft = solver.solve(start).expr
     sample = training.take(solver.rows)
+    draft = without_fitted_noise(draft, sample)
     noise = assess(draft, sample)
     if not np.isfinite(noise.residual).all():
         return Explanation(table, ZERO, ZERO, assess(ZERO, table), held_out, solver.tried)

@@ -15,6 +15,7 @@ from rankproof.formulas.terms import cost
 _MOST_ROWS_COUNTED = 200
 """The residual of a partial formula isn't noise, so more rows than this add no evidence."""
 _RIDGE = 1e-14
+_MOST_FOR_SVD = 40
 
 
 @dataclass
@@ -40,6 +41,10 @@ class Sample:
 
     def weights(self, residual: Array) -> Array:
         return 1 / (np.sqrt(self.spread(residual)) * self.units)  # type: ignore[no-any-return]
+
+    def trust(self, expr: Expr) -> Array:
+        """The weights that suit a formula whose constants are already about right."""
+        return self.weights(np.nan_to_num(self.target - self.table.evaluate(expr), nan=1e100))
 
     def loss(self, residual: Array) -> float:
         """A negative log likelihood under heavy-tailed errors."""
@@ -124,17 +129,23 @@ class Fit:
             self._try(self._settings)
             return
         jacobian = self.jacobian() * self._weights
-        gram, scales = scaled_gram(jacobian)
-        gradient = jacobian @ (self.residual * self._weights) / scales
-        damped = np.arange(len(gram)) >= len(self._linear)
+        columns, slopes = jacobian[: len(self._linear)], jacobian[len(self._linear) :]
+        scales = np.sqrt(np.vecdot(slopes, slopes)) + 1e-150
+        slopes /= scales[:, None]
+        # Only what the outer weights can't do counts. For a nearly straight link that is so
+        # little that the normal equations of all the constants together would lose it.
+        inverse = _inverse_gram(columns)
+        for _ in range(2):
+            slopes -= slopes @ columns.T @ inverse @ columns
+        gram, gradient = slopes @ slopes.T, slopes @ (self.residual * self._weights)
+        ridge = _RIDGE * len(gram) * gram.diagonal() + (1e-9 if self._couples_rows else 1e-20)
         for _ in range(4):
-            step = np.linalg.solve(gram + np.diag(damped * self._damping), gradient) / scales
-            step = step[len(self._linear) :]
+            step = np.linalg.solve(gram + np.diag(ridge + self._damping), gradient)
             for share in (1.0, 0.3):
-                if self._try(self._moved(step * share)):
+                if self._try(self._moved(step / scales * share)):
                     self._damping /= 100 if share == 1 else 1
                     return
-                if abs(step @ (gradient * scales)[len(self._linear) :]) < 0.02:
+                if step @ gradient < 0.02:
                     self._try(self._settings)
                     return
             self._damping = max(self._damping * 300, 1e-6)
@@ -166,10 +177,7 @@ class Fit:
         wanted = residual = self.sample.target - values[fixed]
         solved = np.zeros(len(outputs))
         weighted = columns * self._weights
-        gram, scales = scaled_gram(weighted)
-        if not np.isfinite(scales).all():
-            return values, columns, solved, residual * np.nan
-        inverse = np.linalg.inv(gram) / scales / scales[:, None]
+        inverse = _inverse_gram(weighted)
         for _ in range(2):  # The second pass recovers what the normal equations lose.
             solved = solved + inverse @ (weighted @ (residual * self._weights))
             residual = wanted - solved @ columns
@@ -189,14 +197,26 @@ class Fit:
         return np.array(rows)
 
 
-def scaled_gram(rows: Array) -> tuple[Array, Array]:
-    """The Gram matrix of `rows` scaled to length 1, kept invertible, and their lengths."""
+def _inverse_gram(rows: Array) -> Array:
+    """Kept finite where the rows are dependent. All NaN if they aren't finite."""
     gram = rows @ rows.T
     scales = np.sqrt(gram.diagonal()) + 1e-150
-    gram /= scales
-    gram /= scales[:, None]
+    outer = scales * scales[:, None]
+    gram /= outer
+    if not np.isfinite(gram).all():
+        return gram * np.nan  # type: ignore[no-any-return]
     gram.flat[:: len(gram) + 1] = 1 + _RIDGE * len(gram)
-    return gram, scales
+    return np.linalg.inv(gram) / outer  # type: ignore[no-any-return]
+
+
+def standard_errors(jacobian: Array) -> Array:
+    """Of each constant, under noise of size 1. Huge for one that others can stand in for."""
+    if len(jacobian) > _MOST_FOR_SVD or not len(jacobian):
+        return np.sqrt(np.abs(_inverse_gram(jacobian).diagonal()))  # type: ignore[no-any-return]
+    scales = np.sqrt(np.vecdot(jacobian, jacobian)) + 1e-150
+    padded = np.hstack([finite(jacobian / scales[:, None]), 1e-13 * np.eye(len(jacobian))])
+    directions, sizes, _ = np.linalg.svd(padded, full_matrices=False)
+    return np.linalg.norm(directions / sizes, axis=1) / scales  # type: ignore[no-any-return]
 
 
 def _split(expr: Expr) -> tuple[list[Expr], list[Expr], list[Expr]]:

@@ -21,7 +21,7 @@ def explain_scores(
 
     It gives up sooner than `infer` does, which suits a caller that only wants a likely cause.
     """
-    return explain_log(aligned_table(queries, candidates, scores, metadata), EFFORT // 10)[0]
+    return explain_log(aligned_table(queries, candidates, scores, metadata), EFFORT // 15)[0]
 
 
 def explain_log(whole: Table, effort: int = EFFORT) -> tuple[Inference, Explanation | None]:

@@ -33,7 +33,7 @@ from rankproof.formulas.search.gates import tested
 from rankproof.formulas.search.vocabulary import Vocabulary
 from rankproof.formulas.table import Side, Table
 from rankproof.formulas.tape import finite
-from rankproof.formulas.terms import factors_of, involves, substitute
+from rankproof.formulas.terms import factors_of, substitute
 
 _MOST_RIVALS = 6
 _PROBES = 400
@@ -188,4 +188,14 @@ def separate(
         rivals.append(
             Rival(show(other), query, candidate, metadata if uses_metadata else {}, *scores)
         )
-    return rivals[:_MOST_RIVALS], [each for each in coinciding if involves(each, *MEASURES)]
+    return rivals[:_MOST_RIVALS], [each for each in coinciding if _ever_differs(expr, each, trial)]
+
+
+def _ever_differs(expr: Expr, other: Expr, trial: Table) -> bool:
+    """Far outside the domain. If not, it is only another way to write the same formula."""
+    rng = np.random.default_rng(0)
+    q, c = (side * np.exp(rng.uniform(-4, 4, (_PROBES, 1))) for side in trial.pairs)
+    c *= rng.choice([-1, 1], (_PROBES, 1))
+    wild = with_fields(trial, q=Side(q, trial.q.rows), c=Side(c, trial.c.rows), known={})
+    ours, theirs = wild.evaluate(expr), wild.evaluate(other)
+    return not np.allclose(ours, theirs, rtol=1e-6, atol=1e-9, equal_nan=True)

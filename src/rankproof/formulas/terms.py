@@ -115,6 +115,14 @@ def involves(expr: Expr, *ops: str) -> bool:
     return expr.op in ops or any(involves(each, *ops) for each in inner)
 
 
+def depth(expr: Expr) -> int:
+    """How many links lie one inside another, at most."""
+    if expr.op in MEASURES:
+        return 0
+    inner = expr.args[1:] if expr.op == "if" else expr.args
+    return max(map(depth, inner), default=0) + (expr.op in (*_FUNCTIONS, "if"))
+
+
 _COSTS = {
     **dict.fromkeys(MEASURES, 3.0),
     **dict.fromkeys(NORMS, 4.0),

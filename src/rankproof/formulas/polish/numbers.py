@@ -44,6 +44,8 @@ def simplest(value: float, margin: float, dim: int, *, is_rate: bool = False) ->
     forms = []
     for extra, symbol, size in _units(dim, is_rate):
         for cost, expr, number in _rationals(value / size, margin / abs(size)):
+            # A multiple of an odd constant is too likely to match by chance.
+            cost += 4 * (symbol != ONE and abs(number) != 1 and symbol.op != "log")
             forms.append((cost + extra, join("mul", expr, symbol), number * size))
     if is_rate and abs(value) + margin < 30:
         base = shortest_decimal(math.exp(value - margin), math.exp(value + margin))
@@ -58,7 +60,9 @@ def _rationals(value: float, margin: float) -> Iterator[Form]:
     if digits_cost(decimal) <= _PER_DIGIT:
         return
     divisor = shortest_decimal(1 / high, 1 / low)
-    yield digits_cost(divisor) + 0.7, lift(math.copysign(1, value)) / abs(divisor), 1 / divisor
+    if abs(divisor) > 0.01:
+        extra = 0.7 if divisor.is_integer() else 3
+        yield digits_cost(divisor) + extra, lift(math.copysign(1, value)) / abs(divisor), 1 / divisor
     if 0.01 < abs(value) < 100:
         ratio = Fraction(value).limit_denominator(99)
         if low <= ratio <= high:

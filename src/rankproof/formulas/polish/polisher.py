@@ -17,13 +17,14 @@ from rankproof.formulas.expressions import (
     walk,
 )
 from rankproof.formulas.fitting import Fit, Sample
-from rankproof.formulas.noise import Noise
+from rankproof.formulas.noise import Noise, assess
 from rankproof.formulas.polish.scalings import rescalings
 from rankproof.formulas.polish.snapping import Standard, snap, written_cost
 from rankproof.formulas.polish.tidying import tidy
 from rankproof.formulas.precision import FLOAT64
-from rankproof.formulas.search import exchanges
+from rankproof.formulas.search import exchanges, rebuilding
 from rankproof.formulas.search.screening import Screen
+from rankproof.formulas.search.sites import Sites
 from rankproof.formulas.search.vocabulary import Vocabulary
 from rankproof.formulas.table import Table
 from rankproof.formulas.terms import factors_of, involves
@@ -82,7 +83,8 @@ class Polisher:
                 moves = chain(
                     exchanges.other_quantities(screen, self.words, 2),
                     exchanges.other_links(screen, 1),
-                    exchanges.other_bases(screen, self.words),
+                    rebuilding.collapses(screen, Sites(screen.expr, screen.trace), self.words),
+                    rebuilding.other_lengths(screen, self.words),
                 )
                 self.others = list(self.fitting(moves, self.fit.cost + COMPARABLE))
                 found = next(iter(self.others), None)
@@ -117,6 +119,29 @@ class Polisher:
                     if written_cost(form, dim) < written_cost(best, dim) - 1e-9:
                         best, fit = form, trial
         return best
+
+
+def without_fitted_noise(expr: Expr, table: Table) -> Expr:
+    """Quantisation errors are shared by the rows of a vector, so spare parts can fit some of them.
+
+    A part stays only if it halves the variance, or if what is left without it isn't noise.
+    """
+    noise = assess(expr, table)
+    if noise.precision is None or not noise.precision.quantisation:
+        return expr
+    sample = Sample(table, table.scores, noise.tolerance, noise.tolerance / 10)
+    fit = Fit(expr, sample).advance(3)
+    most = 2 * np.median(np.square(fit.residual / sample.units))
+    while True:
+        trials = [Fit(each, sample) for each in exchanges.removals(Screen(fit))]
+        for trial in sorted((t for t in trials if t.cost < fit.cost), key=lambda t: t.cost):
+            if np.median(np.square(trial.advance(6).residual / sample.units)) < most:
+                left = assess(trial.expr, table)
+                if left.precision and left.missed.sum() <= noise.missed.sum():
+                    fit = trial
+                    break
+        else:
+            return fit.expr
 
 
 def roundings(expr: Expr) -> Iterator[Expr]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rankproof.formulas.expressions import COMPARISONS, Expr, find, lift, parts, replace, walk
-from rankproof.formulas.fitting import Fit, Sample, scaled_gram
+from rankproof.formulas.fitting import Fit, Sample, standard_errors
 from rankproof.formulas.measures import Array
 from rankproof.formulas.polish.numbers import Form, digits_cost, simplest
 from rankproof.formulas.terms import cost
@@ -68,8 +68,7 @@ def snap(fit: Fit, standard: Standard) -> Expr:
 
 
 def _margins(fit: Fit, standard: Standard) -> dict[str, float]:
-    gram, scales = scaled_gram(fit.jacobian() / standard.sample.units)
-    errors = np.sqrt(np.abs(np.linalg.inv(gram).diagonal())) / scales * standard.noise
+    errors = standard_errors(fit.jacobian() / standard.sample.units) * standard.noise
     starts = np.cumsum([0, *(np.size(node.value) for node in fit.params)])
     return {
         node.name: _STANDARD_ERRORS * float(errors[start])

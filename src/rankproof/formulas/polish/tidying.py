@@ -34,6 +34,9 @@ def _simplified(node: Expr) -> Expr:
         terms = parts(node, "add")
         total = sum(term.value for term in terms if term.op == "const")
         rest = [term for term in terms if term.op != "const"]
+        if total and len(rest) == 1 and rest[0].op == "if" and rest[0].args[1].args:
+            condition, *sides = rest[0].args
+            return call("if", condition, *(_simplified(side + total) for side in sides))
         rest.sort(key=lambda term: not involves(term, *MEASURES))
         return join("add", lift(total), *rest) if total == 1 else join("add", *rest, lift(total))
     if node.op == "mul":

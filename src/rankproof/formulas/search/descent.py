@@ -6,19 +6,20 @@ from itertools import chain
 import numpy as np
 
 from rankproof.formulas.expressions import Expr
-from rankproof.formulas.fitting import Fit, Sample, scaled_gram
+from rankproof.formulas.fitting import Fit, Sample, standard_errors
 from rankproof.formulas.measures import Array
-from rankproof.formulas.search import exchanges, gates, growth
+from rankproof.formulas.search import exchanges, gates, growth, rebuilding
 from rankproof.formulas.search.screening import Screen
 from rankproof.formulas.search.sites import Sites
 from rankproof.formulas.search.vocabulary import Vocabulary
-from rankproof.formulas.terms import sum_of, terms_of
+from rankproof.formulas.terms import depth, sum_of, terms_of
 
 _WORTHWHILE = 2.0
 """The least fall in description length for which a move is made."""
 _DECISIVE = 60.0
 """A fall for which the dearer moves aren't looked at."""
 _MOST_COST = 170.0
+_MOST_DEPTH = 4
 
 
 class Descent:
@@ -34,90 +35,85 @@ class Descent:
     def run(self, fit: Fit) -> Fit:
         fit = self.settle(fit)
         while self.sample.work < self.budget and np.isfinite(fit.loss):
-            missed = self.misses(fit)
-            if not missed.any():
-                break
-            better = self._move(fit, float(missed.mean()))
+            better = self._move(fit) if self.misses(fit).any() else None
             if better is None:
                 break
             fit = better
         return fit
 
-    def _move(self, fit: Fit, missed: float) -> Fit | None:
+    def _move(self, fit: Fit) -> Fit | None:
         screen = Screen(fit)
         sites = Sites(fit.expr, screen.trace)
         finalists: list[Fit] = []
-        target = self.sample.target / self.sample.units
-        spread = np.median(np.abs(target - np.median(target)))
-        is_close = np.median(np.abs(fit.residual / self.sample.units)) < spread / 30
-        for entrants in self._heats(screen, sites, missed):
-            finalists += self.race(entrants)
+
+        def gain() -> float:
             finalists.sort(key=lambda each: each.length)
-            if finalists and finalists[0].length < fit.length - _DECISIVE:
-                # Near the end any added curve gains much, and would bury the right exchange.
-                if not is_close or not self.misses(finalists[0]).any():
-                    break
-        if not finalists or finalists[0].length > fit.length - _WORTHWHILE:
+            return fit.length - finalists[0].length if finalists else 0.0
+
+        if screen.has_exact_majority:
+            finalists += self.race(self._splits(screen, sites, 2))
+            screen.attend_to_outliers()
+        if gain() < _DECISIVE:
+            finalists += self.race(chain(self._splits(screen, sites, 1), self._likely(screen, sites)))
+        # Near the end any added curve gains much, and would bury the right exchange.
+        if gain() < _DECISIVE or (screen.is_close and self.misses(finalists[0]).any()):
+            finalists += self.race(self._exchanges(screen, sites))
+        if gain() < _DECISIVE / 2:
+            finalists += self.race(chain(self._splits(screen, sites, 2), self._unlikely(screen, sites)))
+        if gain() < _WORTHWHILE:
             return None
-        gain = fit.length - finalists[0].length
-        self.detours += [
-            ((each.length - finalists[0].length) / gain, each) for each in finalists[1:]
-        ]
+        self.detours += [((each.length - finalists[0].length) / gain(), each) for each in finalists[1:]]
         return self.shorten(finalists[0])
 
-    def _heats(self, screen: Screen, sites: Sites, missed: float) -> Iterator[Iterable[Fit]]:
-        """Groups of moves, from the likeliest to the dearest."""
-        words, rows = self.words, len(self.sample.target)
+    def _splits(self, screen: Screen, sites: Sites, breadth: int) -> Iterator[Fit]:
+        for expr in chain(
+            gates.new_gates(screen, sites, self.words, breadth),
+            gates.other_conditions(screen.fit, self.words),
+            gates.new_branches(screen, sites, breadth),
+            growth.category_parts(screen, sites, self.words),
+        ):
+            weights = self.sample.trust(expr) if screen.has_exact_majority else screen.mild_weights
+            yield Fit(expr, self.sample, weights)
 
-        def fits(*moves: Iterable[Expr], mild: bool = False) -> Iterator[Fit]:
-            weights = screen.mild_weights if mild else screen.weights
-            return (Fit(expr, self.sample, weights) for expr in chain(*moves))
-
-        def splits(breadth: int) -> Iterator[Fit]:
-            return fits(
-                gates.new_gates(screen, sites, words, breadth),
-                gates.other_conditions(screen.fit, words),
-                gates.new_branches(screen, sites, breadth),
-                growth.category_parts(screen, sites, words),
-                mild=True,
-            )
-
-        yield chain(
-            splits(1),
-            fits(
-                growth.new_parts(screen, sites, words, 1),
-                growth.new_links(screen, sites, 1),
-                growth.regroupings(screen, sites, 1),
-                exchanges.other_quantities(screen, words, 1),
-                exchanges.other_links(screen, 1),
-                exchanges.other_prefixes(screen),
-                exchanges.weightings(screen, min(rows // 4, 64)),
-            )
-            if missed > 0.45
-            else (),
+    def _likely(self, screen: Screen, sites: Sites) -> Iterator[Fit]:
+        return self._fits(
+            screen,
+            growth.new_parts(screen, sites, self.words, 1),
+            growth.new_links(screen, sites, 1),
+            growth.regroupings(screen, sites, 1),
+            exchanges.other_quantities(screen, self.words, 1),
+            exchanges.other_links(screen, 1),
+            exchanges.other_prefixes(screen),
+            exchanges.weightings(screen, min(len(self.sample.target) // 4, 64)),
         )
-        if missed <= 0.45:
-            # The rest is exact, so only a move that reaches the outliers can help.
-            screen.weights = screen.mild_weights
-            screen.residual = screen.fit.residual * screen.weights
-        yield chain(
-            splits(2),
-            fits(
-                exchanges.epsilons(screen.expr),
-                growth.new_parts(screen, sites, words, 2),
-                growth.new_links(screen, sites, 2),
-                growth.regroupings(screen, sites, 2),
-                exchanges.other_quantities(screen, words, 2),
-                exchanges.other_links(screen, 2),
-                exchanges.other_bases(screen, words),
-                exchanges.removals(screen),
-            ),
+
+    def _exchanges(self, screen: Screen, sites: Sites) -> Iterator[Fit]:
+        return self._fits(
+            screen,
+            exchanges.epsilons(screen.expr),
+            exchanges.other_quantities(screen, self.words, 2),
+            exchanges.other_links(screen, 2),
+            rebuilding.collapses(screen, sites, self.words),
+            rebuilding.other_lengths(screen, self.words),
         )
+
+    def _unlikely(self, screen: Screen, sites: Sites) -> Iterator[Fit]:
+        return self._fits(
+            screen,
+            growth.new_parts(screen, sites, self.words, 2),
+            growth.new_links(screen, sites, 2),
+            growth.regroupings(screen, sites, 2),
+            exchanges.removals(screen),
+        )
+
+    def _fits(self, screen: Screen, *moves: Iterable[Expr]) -> Iterator[Fit]:
+        plausible = (expr for expr in chain(*moves) if depth(expr) <= _MOST_DEPTH)
+        return (Fit(expr, self.sample, screen.weights) for expr in plausible)
 
     def race(self, entrants: Iterable[Fit]) -> list[Fit]:
         """Give every entrant a few iterations, and only the leaders the rest."""
         field = [
-            fit.advance(1) for fit in entrants if fit.cost < _MOST_COST + self.sample.table.dim
+            fit.advance(1) for fit in entrants if fit.cost < _MOST_COST + self.sample.table.dim / 2
         ]
         for places, iterations in ((16, 2), (7, 4)):
             field.sort(key=lambda fit: fit.length)
@@ -134,14 +130,18 @@ class Descent:
             if not trial or trial.length > fit.length - 1e-3:
                 break
             fit = trial
+        while np.isfinite(fit.loss) and (plain := rebuilding.with_plain_gate(fit.expr)):
+            trial = Fit(plain, self.sample, self.sample.weights(fit.residual)).advance(6)
+            if trial.loss > fit.loss + 5:
+                break
+            fit = trial
         return self._trim(fit) if np.isfinite(fit.loss) else fit
 
     def _trim(self, fit: Fit) -> Fit:
         """Drop the outer terms whose weights are within noise of 0."""
         while len(terms := terms_of(fit.expr)) > 1:
             weights = self.sample.weights(fit.residual)
-            gram, scales = scaled_gram(fit.jacobian() * weights)
-            errors = (np.sqrt(np.abs(np.linalg.inv(gram).diagonal())) / scales)[: len(terms)]
+            errors = standard_errors(fit.jacobian() * weights)[: len(terms)]
             if len(errors) < len(terms):
                 break
             strengths = np.abs([weight for weight, _ in terms]) / errors

@@ -7,6 +7,7 @@ import numpy as np
 from rankproof.formulas import measures
 from rankproof.formulas.expressions import (
     ANGLE,
+    COMPARISONS,
     COS,
     DIM,
     MEASURES,
@@ -18,9 +19,11 @@ from rankproof.formulas.expressions import (
     join,
     norm,
     param,
+    replace,
 )
+from rankproof.formulas.search.gates import negated
 from rankproof.formulas.search.growth import links_for
-from rankproof.formulas.search.links import COMMON, IDENTITY, LINKS
+from rankproof.formulas.search.links import IDENTITY, LINKS
 from rankproof.formulas.search.screening import Screen
 from rankproof.formulas.search.sites import all_places
 from rankproof.formulas.search.vocabulary import CHORD, Vocabulary
@@ -64,9 +67,23 @@ def other_quantities(screen: Screen, words: Vocabulary, breadth: int) -> Iterato
         matches.sort(key=lambda each: -each[0].gain)
         for match, new in matches[: 3 * breadth]:
             if is_base and match.gain > 0.3 / breadth:
-                yield substitute(screen.expr, old, [(match.slope, (new,)), (match.intercept, ())])
+                expr = _with_branches_on(screen, old, new) if match.slope else screen.expr
+                yield substitute(expr, old, [(match.slope, (new,)), (match.intercept, ())])
             elif not is_base:
                 yield from _rescaled(screen.expr, old, new, match.slope)
+
+
+def _with_branches_on(screen: Screen, old: Expr, new: Expr) -> Expr:
+    """A branch on a base goes with it, and keeps its share of the rows."""
+    x, y = screen.table.evaluate(old), screen.table.evaluate(new)
+    changes = {}
+    for condition in find(screen.expr, *COMPARISONS):
+        if condition.args[0] == old and new.op in MEASURES:
+            share = float(np.mean(x < condition.args[1].value))
+            rises = np.cov(x, y)[0, 1] > 0
+            moved = call(condition.op, new, np.quantile(y, share if rises else 1 - share))
+            changes[condition] = moved if rises else negated(moved)
+    return replace(screen.expr, changes)
 
 
 def _rescaled(expr: Expr, old: Expr, new: Expr, scale: float) -> Iterator[Expr]:
@@ -107,22 +124,6 @@ def other_links(screen: Screen, breadth: int) -> Iterator[Expr]:
                 yield substitute(screen.expr, old, new)
 
 
-def other_bases(screen: Screen, words: Vocabulary) -> Iterator[Expr]:
-    """Another base and another link at once, in the place of all that is done to one base."""
-    for old in factors_of(screen.expr):
-        if len(find(old, *_LEAVES)) == 1 and involves(old, *MEASURES):
-            slope, value = screen.trace.slope(old), screen.trace.value(old)
-            scored = [
-                (screen.replacements(slope, value, screen.table.evaluate(base), COMMON), base)
-                for base in dict.fromkeys([*find(old, *MEASURES), *words.bases])
-            ]
-            scored = sorted((each for each in scored if each[0]), key=lambda e: -e[0][0].gain)
-            for matches, base in scored[:3]:
-                for match in matches:
-                    new = times(terms_of(match.link.at(base, match.start)), match.slope)
-                    yield substitute(screen.expr, old, [*new, (match.intercept, ())])
-
-
 def _input(factor: Expr) -> Expr | None:
     """What a link is applied to, without the slope and intercept that are the link's own."""
     if factor.op in _LEAVES:
@@ -134,7 +135,7 @@ def _input(factor: Expr) -> Expr | None:
     inner = sum_of(times(terms, 1 / terms[0][0])[1:] + [(1.0, terms[0][1])])
     only = find(inner, *_LEAVES)
     # Nested links of a norm, an element or a field are exchanged whole.
-    return only[0] if len(only) == 1 and not involves(inner, *MEASURES) else inner
+    return only[0] if len(only) == 1 and not find(inner, *MEASURES, "if") else inner
 
 
 def removals(screen: Screen) -> Iterator[Expr]:

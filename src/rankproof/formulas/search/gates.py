@@ -59,8 +59,7 @@ def new_gates(screen: Screen, sites: Sites, words: Vocabulary, breadth: int) -> 
         holds = screen.table.evaluate(condition) > 0
         if holds.mean() > 0.5:
             condition, holds = negated(condition), ~holds
-        weighted = slopes[option] * screen.mild_weights**2 * holds
-        size = float(weighted @ screen.fit.residual / (weighted @ slopes[option] + 1e-300))
+        size = float(np.median(finite(screen.fit.residual / slopes[option])[holds]))
         if scales:
             yield site.multiplied(1.0, multiplier(condition, 1 + size))
         else:
@@ -110,7 +109,7 @@ def new_branches(screen: Screen, sites: Sites, breadth: int) -> Iterator[Expr]:
     found = []
     for site in sites.link:
         bases = find(sum_of(site.inner), *MEASURES)
-        if len(bases) != 1 or len(site.inner) != 1 or bases[0].args:
+        if len(bases) != 1 or len(site.inner) != 1:
             continue
         x = screen.trace.value(bases[0])
         span = Span(x)
@@ -187,7 +186,7 @@ def other_conditions(fit: Fit, words: Vocabulary) -> Iterator[Expr]:
         preference = _preference(fit, condition)
         pulls = np.tanh(preference / (np.abs(preference).mean() + 1e-300))
         quantities = gate_quantities(pulls[None] - pulls.mean(), words, 4)
-        quantities += [base for base in find(fit.expr, *MEASURES) if not find(base, "param")]
+        quantities += find(fit.expr, *MEASURES)
         cuts = [_best_cut(each, table.evaluate(each), preference) for each in quantities]
         cuts = [cut for cut in cuts if tested(cut[1]) != tested(condition)]
         gain, best = max(cuts, key=lambda cut: cut[0], default=(-np.inf, condition))

@@ -113,8 +113,8 @@ SMOOTH = (
     Link(
         lambda x, k, m: call("sigmoid", line(x, k, m)),
         lambda s: [
-            (k / s.spread, -k / s.spread * centre + 0.01)
-            for k in (0.05, 0.3, 1, 3)
+            (k / s.spread, -k / s.spread * centre + 1e-6)
+            for k in (0.01, 0.05, 0.3, 1, 3)
             for centre in (0, s.middle - 2 * s.spread, s.middle, s.middle + 2 * s.spread)
         ],
     ),

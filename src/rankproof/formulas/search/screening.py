@@ -31,6 +31,18 @@ class Screen:
         self.weights = fit.sample.weights(fit.residual)
         self.residual = self._off_lists(fit.residual * self.weights)
 
+        sizes = np.abs(fit.residual / fit.sample.units)
+        target = fit.sample.target / fit.sample.units
+        self.is_close = bool(np.median(sizes) < np.median(np.abs(target - np.median(target))) / 30)
+        self.has_exact_majority = bool(np.median(sizes) < sizes.mean() / 30)
+
+    def attend_to_outliers(self) -> None:
+        """Where most rows are explained, only a move that reaches the others can help."""
+        self.weights = self.mild_weights
+        self.residual = self._off_lists(self.fit.residual * self.weights)
+        for cached in ("_basis", "_leftover"):
+            self.__dict__.pop(cached, None)
+
     @cached_property
     def mild_weights(self) -> Array:
         """For a move that is meant to explain outliers, and so must not ignore them."""

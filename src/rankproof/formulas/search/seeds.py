@@ -25,10 +25,14 @@ def first_quantities(words: Vocabulary) -> list[Expr]:
     if is_rescaled(table):
         bases = [*words.measures, *words.prefixes]
         return [call("minmax", by_similarity(base)) for base in bases]
-    found = [*words.bases, *words.prefixes]
-    if _shares_scores(table):
-        found += [(rank + param(offset)) ** -1 for rank in words.ranks for offset in (1, 60)]
-    return found
+    shares_scores = len(np.unique(table.scores)) < 0.7 * len(table)
+    return [*words.bases, *words.prefixes, *(reciprocal_ranks(words) if shares_scores else ())]
+
+
+def reciprocal_ranks(words: Vocabulary) -> list[Expr]:
+    if len(words.table) < 1.5 * len(words.table.groups):
+        return []
+    return [(rank + param(offset)) ** -1 for rank in words.ranks for offset in (1, 60)]
 
 
 def is_rescaled(table: Table) -> bool:
@@ -38,16 +42,11 @@ def is_rescaled(table: Table) -> bool:
     slack = (high - low) * 1e-6
     spans = [np.ptp(table.scores[rows]) >= high - low - slack for rows in lists[:200]]
     inside = (table.scores > low + slack) & (table.scores < high - slack)
-    ends_are_single = (~inside).sum() <= 2.5 * len(table.groups)
+    ends_are_single = min((table.scores == end).sum() for end in (low, high)) <= 1.2 * len(table.groups)
     inside_differ = len(np.unique(table.scores[inside])) > 2 * max(map(len, table.groups))
     if len(lists) > 3 and not inside_differ:
         return False  # Every list has the same scores, which come from ranks.
     return bool(lists and np.mean(spans) > 0.9 and ends_are_single and (len(lists) > 1 or low == 0))
-
-
-def _shares_scores(table: Table) -> bool:
-    """Ranks need lists."""
-    return len(table) > 1.5 * len(table.groups)
 
 
 def exponential(expr: Expr, sign: float) -> Expr:

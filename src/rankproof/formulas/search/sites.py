@@ -93,7 +93,8 @@ class Sites:
             value = sum((self._product(*term) for term in inner), np.zeros(len(slope)))
             return Site(place, inner, outer, others, finite(slope * self._product(1, outer)), value)
 
-        scalers = [without(factors, *leads(factors)) for _, factors in terms if leads(factors)]
+        has_base = any(leads(factors) for _, factors in terms)
+        scalers = [without(factors, *leads(factors)) for _, factors in terms if leads(factors) or not has_base]
         singles = [(factor,) for factors in scalers for factor in factors]
         self.addition += [site((), outer) for outer in dict.fromkeys([(), *scalers, *singles])]
         for chosen in dict.fromkeys(_subsets(terms)):
@@ -109,12 +110,12 @@ class Sites:
 
 
 def _subsets(terms: list[Term]) -> Iterator[tuple[int, ...]]:
-    """The groups of terms that could share a factor. Each holds a base measure."""
+    """The groups of terms that could share a factor."""
     everything = tuple(range(len(terms)))
     led = tuple(at for at in everything if leads(terms[at][1]))
+    yield everything
     if not led:
         return
-    yield everything
     yield led
     yield tuple(at for at in everything if terms[at][1])
     for at in led:

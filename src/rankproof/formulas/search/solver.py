@@ -10,7 +10,7 @@ from rankproof.formulas.fitting import Fit, Sample
 from rankproof.formulas.measures import Array
 from rankproof.formulas.noise import assess
 from rankproof.formulas.precision import Precision, evident_precision
-from rankproof.formulas.search import exchanges, seeds
+from rankproof.formulas.search import exchanges, rebuilding, seeds
 from rankproof.formulas.search.descent import Descent
 from rankproof.formulas.search.screening import Screen
 from rankproof.formulas.table import Table
@@ -67,7 +67,7 @@ class Solver:
             earlier = self.rows
             self.rows = np.union1d(self.rows, self._spread(missed)[:_ADDED_ROWS])
             descent = self._descent()
-            mended = descent.run(Fit(fit.expr, descent.sample, self._trust(fit.expr, descent)))
+            mended = descent.run(Fit(fit.expr, descent.sample, descent.sample.trust(fit.expr)))
             if assess(mended.expr, self.table).missed.sum() >= noise.missed.sum():
                 self.rows = earlier
                 break
@@ -79,9 +79,10 @@ class Solver:
         sample = None
         for attempt, found in enumerate(self._attempts(start)):
             sample = sample or found.sample
-            fit = found if found.sample is sample else self._refit(found, sample)
+            fit = found if found.sample is sample else Fit(found.expr, sample, sample.trust(found.expr))
             noise = assess(found.expr, found.sample.table)
-            if noise.precision and not noise.precision.quantisation and not noise.missed.any():
+            is_exact = noise.precision and not noise.precision.quantisation and not noise.missed.any()
+            if is_exact and (noise.precision == self._precision or noise.precision == Precision()):
                 return found
             if best is None or fit.length < best.length - 1:
                 best = fit
@@ -98,7 +99,7 @@ class Solver:
         self._relative = one_sign and np.quantile(sizes, 0.9) > 300 * np.quantile(sizes, 0.1)
         descent = self._descent()
         if start is not None:
-            yield self._run(descent, Fit(start, descent.sample, self._trust(start, descent)))
+            yield self._run(descent, Fit(start, descent.sample, descent.sample.trust(start)))
         quantities = seeds.first_quantities(descent.words)
         first = seeds.lines(quantities, descent.sample)
         if self._relative:
@@ -106,21 +107,26 @@ class Solver:
         fit = self._run(descent, first[0] if quantities else first[-1])
         yield fit
         yield self._with_free_weights(fit)
+        restarts = [Fit(each, descent.sample) for each in rebuilding.skeletons(fit.expr, descent.words)]
+        yield self._run(descent, restarts[0])
         if one_sign and not self._relative:
             yield self._run(descent, self._through_logarithm(quantities, descent))
-        for seed in first[1:3]:
-            yield self._run(descent, seed)
-        for seed in first[3:7]:
+        by_rank = seeds.lines(seeds.reciprocal_ranks(descent.words), descent.sample)[0]
+        if quantities and by_rank.loss < first[0].loss - 5:
+            yield self._run(descent, by_rank)
+        for seed in [restarts[1], *first[1:7]]:
+            yield (fit := self._run(descent, seed))
             descent.detours.sort(key=lambda detour: detour[0])
-            detours = [each for each in descent.detours if each[0] > 0.05][:2]
-            descent.detours = [each for each in descent.detours if each not in detours]
-            for _, detour in detours:
-                yield self._run(descent, detour)
-            yield self._run(descent, seed)
+            detour = next((each for each in descent.detours if each[0] > 0.1), None)
+            if detour and seed is not restarts[1]:
+                descent.detours.remove(detour)
+                yield self._run(descent, detour[1])
+            skeleton = next(rebuilding.skeletons(fit.expr, descent.words))
+            yield self._run(descent, Fit(skeleton, descent.sample))
 
     def _run(self, descent: Descent, fit: Fit) -> Fit:
         before = descent.sample.work
-        descent.budget = before + self.effort // 4
+        descent.budget = before + self.effort // 5
         fit = descent.run(fit)
         self.tried += descent.sample.work - before
         return fit
@@ -134,7 +140,7 @@ class Solver:
         inner = Descent(logs, lambda fit: np.abs(fit.residual) > 10 * floor, 0)
         found = self._run(inner, seeds.lines(quantities, logs)[0])
         product = seeds.exponential(found.expr, float(np.sign(sample.target[0])))
-        return Fit(product, sample, self._trust(product, descent))
+        return Fit(product, sample, descent.sample.trust(product))
 
     def _with_free_weights(self, fit: Fit) -> Fit:
         """A weight for each dimension takes many rows, so it is left for when little else works."""
@@ -143,12 +149,12 @@ class Solver:
             return fit
         rows = np.union1d(self.rows, self._order[: 3 * dim])
         descent = self._descent(rows)
-        wider = Fit(fit.expr, descent.sample).advance(3)
+        wider = Fit(fit.expr, descent.sample).advance(10)
         trials = [Fit(expr, descent.sample) for expr in exchanges.weightings(Screen(wider), dim)]
         best = min((trial.advance(2) for trial in trials), key=lambda t: t.loss, default=wider)
         # So many weights explain a share of any residual by chance.
         by_chance = -1.5 * 100 * np.log(1 - dim / len(rows))
-        if best.loss > wider.loss - by_chance - 20:
+        if best.loss > wider.loss - by_chance - 30:
             return fit
         self.rows = rows
         descent.budget = max(self.effort * 30 // dim, 50)
@@ -156,14 +162,6 @@ class Solver:
 
     def _weighed(self, fit: Fit) -> bool:
         return any(isinstance(node.value, tuple) for node in fit.params)
-
-    def _refit(self, fit: Fit, sample: Sample) -> Fit:
-        residual = sample.target - sample.table.evaluate(fit.expr)
-        return Fit(fit.expr, sample, sample.weights(residual))
-
-    def _trust(self, expr: Expr, descent: Descent) -> Array:
-        sample = descent.sample
-        return sample.weights(np.nan_to_num(sample.target - sample.table.evaluate(expr), nan=1e100))
 
     def _descent(self, rows: Array | None = None) -> Descent:
         table = self.table.take(self.rows if rows is None else rows)
@@ -175,7 +173,7 @@ class Solver:
         def misses(fit: Fit) -> Array:
             return ~(np.abs(fit.residual) <= goal.tolerance(fit.expr, table))
 
-        return Descent(sample, misses, self.effort // 4)
+        return Descent(sample, misses, self.effort // 5)
 
     def _spread(self, wanted: Array) -> Array:
         """The wanted rows in random order, taking from each list in turn."""

@@ -1,0 +1,151 @@
+"""Moves that undo several earlier ones at once.
+
+Without noise, any added curve gains something, so a descent can pile up an approximation of a
+part that is simple. These moves put a simple part in the place of the pile.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from rankproof.formulas.expressions import (
+    COMPARISONS,
+    COS,
+    DOT,
+    MEASURES,
+    NORMS,
+    Expr,
+    call,
+    find,
+    norm,
+    param,
+)
+from rankproof.formulas.search.growth import indicator, multiplier
+from rankproof.formulas.search.links import COMMON, IDENTITY, line
+from rankproof.formulas.search.screening import Screen
+from rankproof.formulas.search.sites import Site, Sites, all_places, leads
+from rankproof.formulas.search.vocabulary import Vocabulary
+from rankproof.formulas.terms import (
+    Term,
+    factors_of,
+    involves,
+    substitute,
+    sum_of,
+    terms_of,
+    times,
+    without,
+)
+
+
+def collapses(screen: Screen, sites: Sites, words: Vocabulary) -> Iterator[Expr]:
+    """One link of one base, in the place of terms that are more than that."""
+    piles = [site for site in sites.link if site.place.holder is None]
+    piles = [site for site in piles if any(f.args for _, own in site.inner for f in own)]
+    piles = [s for s in piles if not involves(sum_of(s.inner), *NORMS, "element", "field")]
+    for site in piles:
+        used = find(sum_of(site.inner), *MEASURES)
+        options = []
+        for base in dict.fromkeys([*used, *words.bases]):
+            x = screen.table.evaluate(base)
+            if matches := screen.replacements(site.slope, site.value, x, COMMON):
+                options.append((matches, base))
+        options.sort(key=lambda each: -each[0][0].gain)
+        for matches, base in options[:2]:
+            for match in matches:
+                linked = times(terms_of(match.link.at(base, match.start)), match.slope)
+                yield site.replaced([*linked, (match.intercept, ())])
+            if base.op in MEASURES:
+                yield from _two_lines(screen, site, base)
+
+
+def _two_lines(screen: Screen, site: Site, base: Expr) -> Iterator[Expr]:
+    """A branch with a straight line on each side, at the edge that suits it best."""
+    x, scale = screen.table.evaluate(base), site.slope * screen.weights
+    order = np.argsort(x)
+    u, mass = (x - x.mean())[order], np.square(scale)[order]
+    y = (site.value + screen.residual / np.where(scale == 0, np.inf, scale))[order]
+    below = np.cumsum([mass, mass * u, mass * u * u, mass * y, mass * u * y], axis=1)
+    explained = 0
+    for n, su, suu, sy, suy in (below[:, 4:-5], below[:, -1:] - below[:, 4:-5]):
+        explained += sy**2 / n + (suy - su * sy / n) ** 2 / (suu - su**2 / n)
+    if len(x) > 12:
+        cut = int(np.argmax(np.nan_to_num(explained, posinf=0))) + 4
+        condition = call("<", base, x[order[cut : cut + 2]].mean())
+        holds = screen.table.evaluate(condition)
+        sides = [
+            line(base, match.slope, match.intercept)
+            for rows in (holds, 1 - holds)
+            for match in screen.replacements(site.slope * rows, site.value, x, [IDENTITY])
+        ]
+        if len(sides) == 2:
+            yield site.replaced([(1.0, (call("if", condition, *sides),)), (0.0, ())])
+
+
+def other_lengths(screen: Screen, words: Vocabulary) -> Iterator[Expr]:
+    """The cosine and the dot product differ by two norms, which other norms can mimic."""
+    for old, new, power in ((COS, DOT, -1.0), (DOT, COS, 1.0)):
+        if old in factors_of(screen.expr):
+            lengths = [norm(side) ** param(power) for side in "qc" if norm(side) in words.norms]
+            yield substitute(screen.expr, old, [(1.0, (new, *lengths))])
+            for side in "qc":
+                proxies = [f for f in factors_of(screen.expr) if _is_norm_power(f, side)]
+                if proxies:
+                    expr = substitute(screen.expr, proxies[0], [(1.0, ())])
+                    kept = [each for each in lengths if not _is_norm_power(each, side)]
+                    yield substitute(expr, old, [(1.0, (new, *kept))])
+
+
+def _is_norm_power(factor: Expr, side: str) -> bool:
+    return factor.op == "pow" and factor.args[0].op in NORMS and factor.args[0].name == side
+
+
+def with_plain_gate(expr: Expr) -> Expr | None:
+    """The formula with one gate written as a gate, if it has one in disguise."""
+    terms = terms_of(expr)
+    for at, (weight, own) in enumerate(terms):
+        for power in own:  # x / |x| is a step at 0.
+            is_inverse = power.op == "pow" and abs(power.args[1].value + 1) < 1e-3
+            if is_inverse and power.args[0].op == "abs" and (x := power.args[0].args[0]) in own:
+                rest = without(own, power, x)
+                step = [(2 * weight, (*rest, indicator(call(">", x, 0)))), (-weight, rest)]
+                return sum_of([*terms[:at], *step, *terms[at + 1 :]], outermost=True)
+    # A factor that multiplies no base only adds, and its constants would run away.
+    for gate in dict.fromkeys(factor for _, own in terms for factor in own):
+        is_multiplier = gate.op == "if" and gate.args[1].op == "param" and not gate.args[2].args
+        if is_multiplier and not any(gate in own and leads(own) for _, own in terms):
+            offset = (gate.args[1].value - 1, (indicator(gate.args[0]),))
+            return substitute(expr, gate, [(1.0, ()), offset])
+    return None
+
+
+def skeletons(expr: Expr, words: Vocabulary) -> Iterator[Expr]:
+    """Fresh starts that keep the factors and gates found so far, and none of the links."""
+    scalers: dict[object, Expr] = {}
+    for place in all_places(expr):
+        for _, own in place.terms if place.holder is None or leads((place.holder,)) else ():
+            for factor in without(own, *leads(own)):
+                if _is_scaler(factor) and (leads(own) or not involves(expr, *MEASURES)):
+                    scalers.setdefault(_subject(factor), _plain(factor))
+    offsets = [term for term in terms_of(expr) if len(term[1]) == 1 and not leads(term[1])]
+    used = [base for base in factors_of(expr) if base.op in MEASURES]
+    gates = [each for each in scalers.values() if each.op == "if"]
+    for bases, factors in ((used + words.measures, scalers.values()), (used[:1], gates)):
+        terms: list[Term] = [(0.0, (base, *factors)) for base in dict.fromkeys(bases)]
+        yield sum_of([*terms, (0.0, (*factors,)), *offsets, (0.0, ())], outermost=True)
+
+
+def _is_scaler(factor: Expr) -> bool:
+    return not (factor.op == "if" and find(factor.args[0], *MEASURES))
+
+
+def _subject(factor: Expr) -> object:
+    """Factors with the same subject are probably stand-ins for one."""
+    leaf = find(factor, *NORMS, "element", "field", "is", *COMPARISONS)[:1]
+    return leaf[0].name if leaf and leaf[0].op in NORMS else tuple(leaf)
+
+
+def _plain(factor: Expr) -> Expr:
+    if factor.op == "if":
+        return factor if factor.args[1].op == "param" else multiplier(factor.args[0], 1.0)
+    norms = find(factor, *NORMS)
+    return norms[0] ** param(0.01) if norms and not _is_norm_power(factor, norms[0].name) else factor
