@@ -8,11 +8,10 @@ import numpy as np
 
 from rankproof.audits.assessment import Listed
 from rankproof.audits.corpus import Corpus, ids_of
-from rankproof.audits.filters import RowFinder, by_filter, plain
 from rankproof.contract import Id, Matrix, Request, SetupError
 from rankproof.engines import Capability, Engine, Refusal, Store, Traits
+from rankproof.exact.filters import Filter, RowFinder, by_filter, plain
 from rankproof.files import VectorTable
-from rankproof.runs.audit import Filter
 
 _BATCH = 256
 

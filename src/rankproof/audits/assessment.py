@@ -7,15 +7,17 @@ from itertools import repeat
 
 import numpy as np
 
-from rankproof.audits.filters import passes
 from rankproof.audits.pairs import ScoreTable
 from rankproof.audits.reading import Reading, read_scores
 from rankproof.audits.scales import Plain, Scale
 from rankproof.contract import METRICS, Id, Metric
+from rankproof.exact.filters import passes
 from rankproof.judging import FaultKind, Judgement, Precision, Tolerance, Truth, judge
 from rankproof.runs.audit import Record
 
 Listed = list[tuple[Id, float | None]]
+_BEYOND_CHANCE = 8
+"""So many misplaced hits don't all suit another metric by luck."""
 
 
 def hit_lists(record: Record) -> list[Listed]:
@@ -75,8 +77,8 @@ class Assessment:
     @cached_property
     def other_metric(self) -> Metric | None:
         """The metric that orders every list rightly, if the run's own often doesn't."""
-        misordered = sum(map(_is_misordered, self.rankings))
-        if misordered < max(2, len(self.answers) // 10):
+        kinds = [fault.kind for ranking in self.rankings for fault in ranking.faults]
+        if kinds.count(FaultKind.WRONG_ORDER) < max(_BEYOND_CHANCE, len(self.answers) // 10):
             return None
         table, pools = self.table, [answer.ids for answer in self.answers]
         has_zeros = not (table.items.lengths.all() and all(table.query_lengths))

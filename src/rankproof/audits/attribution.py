@@ -13,10 +13,10 @@ from functools import cached_property
 from rankproof.audits.changes import CauseName
 from rankproof.audits.comparison import Comparison
 from rankproof.audits.edits import Origin
-from rankproof.audits.filters import filter_key
 from rankproof.audits.sides import Side, Slip, inversions
 from rankproof.audits.staleness import Staleness
 from rankproof.contract import Id, direction
+from rankproof.exact.filters import filter_key
 
 _CAUSES_OF: dict[Origin, tuple[CauseName, ...]] = {
     Origin.MODEL: ("model",),
@@ -175,9 +175,12 @@ class Attribution:
 
     def _blame_vectors(self, query: int, items: tuple[Id | None, ...]) -> None:
         moved = [item for item in items if item in self.runs.origins]
+        served = [item for item in moved if item not in self.staleness[self.after].proven]
         if self.runs.query_moved[query] or not moved:
             self._blame(query, "model")
-        for item in moved:
+        elif not served:  # The engine never saw their new vectors, so those didn't move them.
+            self._blame(query, "retrieval")
+        for item in served:
             causes = _CAUSES_OF[self.runs.origins[item]]
             for cause in causes:
                 self._blame(query, cause, [item])

@@ -19,6 +19,7 @@ from rankproof.audits.session import Progress, Session
 from rankproof.contract import Id, InvalidInput, Metric, Request, SetupError, as_metric
 from rankproof.engines import Breakdown, Capability, Engine, Refusal, Store, isolated
 from rankproof.engines.secrets import public_options
+from rankproof.exact.streaming import block_bytes
 from rankproof.files import ReadOptions, Skipped, VectorTable, read_queries, stream_vectors
 from rankproof.judging import as_precision
 from rankproof.runs.audit import SavedRun, Settings
@@ -68,6 +69,7 @@ def audit(
         raise InvalidInput(f"min_recall: {min_recall!r} is not a number from 0 to 1.")
     if output is not None:
         require_free(output)
+    block = block_bytes(memory)
     declared = {"metric": metric and as_metric(metric), "precision": as_precision(precision)}
     with _connected(engine, options, timeout, declared) as (loaded, collection):
         request = Request(loaded.traits.metric if loaded else metric or "cosine", k, threshold)
@@ -80,25 +82,19 @@ def audit(
             labels={str(name): str(value) for name, value in (labels or {}).items()},
         )
         settings.labels = public_options(settings.labels)
-        reading = ReadOptions(id_column, vector_column, skip_invalid, request.metric, on_skip)
+        reading = ReadOptions(id_column, vector_column, skip_invalid, request.metric)
         if corpus is None:
             source = _stored_corpus(loaded, collection, reading)
         elif is_path(corpus):
-            source = Corpus(partial(stream_vectors, corpus, reading, int(memory or 2**27)))
+            source = Corpus(partial(stream_vectors, corpus, reading, block))
         else:
             source = Corpus([memory_table("corpus", corpus, reading, ids, columns)].copy)
         table = _queries(queries, filters, reading)
         session = Session(source, table, _of_engine(settings, loaded, options), progress or _quiet)
+        session.on_skip = on_skip  # Not the reader's, since the corpus may be read twice.
         if scheduler is not None:
-            from rankproof.exact.streaming import search_files
-
-            session.elsewhere = lambda vectors: search_files(
-                *(corpus, vectors, request.k, request.threshold),
-                metric=request.metric,
-                memory=memory,
-                scheduler=scheduler,
-                options=reading,
-                progress=progress,
+            session.cluster = lambda work, question: map_shards(
+                work, question, corpus, reading, block, scheduler, progress
             )
         if loaded:
             return session.judge(session.ask(loaded, collection), output)

@@ -20,8 +20,9 @@ from rankproof.contract import (
 from rankproof.contract.ids import repeated_id_error
 from rankproof.contract.items import item_place
 from rankproof.engines import Store
+from rankproof.exact.filters import Columns
 from rankproof.files import ReadOptions, Skipped, VectorTable
-from rankproof.runs.audit import Columns, SavedRun
+from rankproof.runs.audit import SavedRun
 
 _COLLECTION_ROWS = 16_384
 
@@ -129,8 +130,6 @@ def _without_invalid(table: VectorTable, name: str, options: ReadOptions) -> Vec
         Skipped(name, row, ids[row], str(value_error(table.vectors[row], f"{name}, {place(row)}")))
         for row in invalid
     ]
-    for row in skipped if options.on_skip else ():
-        options.on_skip(row)  # type: ignore[misc]
     kept = np.delete(np.arange(len(table)), invalid)
     valid = VectorTable(
         table.vectors[kept], [ids[row] for row in kept], skipped, 0, table.numbered, kept

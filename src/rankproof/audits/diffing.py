@@ -11,12 +11,12 @@ from rankproof.audits.attribution import Attribution
 from rankproof.audits.changes import CAUSES, Cause, CauseName, Diff, Difference, QueryChange
 from rankproof.audits.comparison import Comparison
 from rankproof.audits.explanations import Explainer
-from rankproof.audits.filters import filter_key
 from rankproof.audits.findings import Audit
 from rankproof.audits.movement import moves, overlap, rank_overlap
 from rankproof.audits.snapshot import Snapshot
 from rankproof.audits.wording import counted
 from rankproof.contract import InvalidInput
+from rankproof.exact.filters import filter_key
 
 Run = Audit | Path | str
 
@@ -167,6 +167,8 @@ def _notes(runs: Comparison) -> list[str]:
     notes = list(runs.notes)
     if (runs.before.reading is None) != (runs.after.reading is None):
         notes.append("Only one run has scores, so a change of scale would go unseen.")
+    if runs.edits.hides_edits:
+        notes.append("Every document's vector moved, so only content hashes could show an edit.")
     if count := runs.edits.edited_in_vain:
         notes.append(f"The content hash changed but the vector didn't: {counted(count, 'item')}.")
     return notes

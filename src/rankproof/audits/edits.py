@@ -17,6 +17,7 @@ _EXAMINED = 20_000
 _NEARLY_ALL = 0.99
 _OUTLYING_TURN = 5
 _TOO_MANY_FOR_EDITS = 0.3
+_SMALL_TURN = 0.15
 
 
 class Origin(Enum):
@@ -37,7 +38,7 @@ class Edits:
         self.common = len(old)
         self.added, self.removed = len(after.ids) - len(new), len(before.ids) - len(old)
         changed = self._differ(old, new)
-        edited, _ = self._hashes(old, new)
+        edited, unedited = self._hashes(old, new)
         self.edited = int((edited & changed).sum())
         self.edited_in_vain = int((edited & ~changed).sum())
         """Items whose content changed, and whose vector didn't."""
@@ -46,7 +47,7 @@ class Edits:
         weight = changed.sum() / max(1, len(examined))
         old, new = old[examined], new[examined]
         moved = self._moved(old, new)
-        renumbered = moved & self._is_known(new) & ~self._hashes(old, new)[1]
+        renumbered = moved & self._is_known(new) & ~unedited[examined]
         # A vector that matches another by itself is an edit; many that do are a new numbering.
         self._is_renumbering = renumbered.sum() > max(1, moved.sum() / 2)
         self.renumbered = round(weight * renumbered.sum()) * self._is_renumbering
@@ -56,15 +57,19 @@ class Edits:
         was, now = before.vectors(old), after.vectors(new)
         self.drift = measure_drift(was, now, count, self.common)
         self.is_partial = 0 < count < _NEARLY_ALL * (self.common - self.edited - self.renumbered)
-        self._usual_turn = np.inf
-        if count and before.dim == after.dim:
-            self._usual_turn = float(np.quantile(turns(was, now), 0.25))
-        self.looks_reembedded = self.is_partial and (
-            count >= _TOO_MANY_FOR_EDITS * self.common
-            or self.drift.kind == "rotation"
-            or self._usual_turn < 0.2
-            or is_systematic(was, now)
+        turned = turns(was, now) if count and before.dim == after.dim else np.array([2.0])
+        usual = float(np.quantile(turned, 0.25))
+        # No edit changes only a vector's length, but one stands out from a model's noise.
+        self._edit_turn = SLIGHT if self.is_partial else max(0.05, _OUTLYING_TURN * usual)
+        doubtful = count * float(np.mean(turned > self._edit_turn))
+        self.looks_reembedded = doubtful >= _TOO_MANY_FOR_EDITS * self.common or (
+            self.is_partial
+            and (self.drift.kind == "rotation" or usual < _SMALL_TURN or is_systematic(was, now))
         )
+        self.hides_edits = (
+            count > 0 and not self.is_partial and usual > 2 * _SMALL_TURN and not unedited.any()
+        )
+        """Every vector moved so far that an edited one wouldn't stand out."""
 
     def origins(self, before: dict[Id, int], after: dict[Id, int]) -> dict[Id, Origin]:
         """Why each of these items moved, if it did. They map to their rows in each run."""
@@ -76,9 +81,7 @@ class Edits:
         origins = np.full(len(moved), Origin.MODEL)
         if self._before.dim == self._after.dim:
             turned = turns(self._before.vectors(old), self._after.vectors(new))
-            # No edit changes only a vector's length, but one stands out from a model's noise.
-            limit = SLIGHT if self.is_partial else max(0.05, _OUTLYING_TURN * self._usual_turn)
-            origins[turned > limit] = Origin.UNCLEAR
+            origins[turned > self._edit_turn] = Origin.UNCLEAR
         if self._is_renumbering:
             origins[self._is_known(new)] = Origin.RENUMBERED
         edited, unedited = self._hashes(old, new)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -23,7 +23,7 @@ _Found = tuple[str, int, Id | None, str]
 
 
 def find_faults(
-    run: Assessment, invalid: Mapping[Id | None, str]
+    run: Assessment, invalid: set[Id | None]
 ) -> tuple[list[FaultGroup], dict[int, list[str]]]:
     """The faults by kind, the fatal ones first; and each faulty query's kinds."""
     by_kind: dict[str, list[_Found]] = defaultdict(list)
@@ -82,7 +82,7 @@ def _score_faults(run: Assessment) -> Iterator[_Found]:
             yield kind, *run.scored[at], f"scores {got:.7g}, but its vector gives {expected:.7g}"
 
 
-def _list_faults(run: Assessment, invalid: Mapping[Id | None, str]) -> Iterator[_Found]:
+def _list_faults(run: Assessment, invalid: set[Id | None]) -> Iterator[_Found]:
     settings, scale = run.settings, _own_scale(run)
     dim = run.record.queries.shape[1]
     tolerance = Tolerance(settings.metric, dim, settings.precision, scale or ScoreScale())

@@ -9,7 +9,7 @@ import numpy as np
 from rankproof.audits.measures import Floats, Rows, lengths
 from rankproof.contract import Id, Matrix, Metric
 from rankproof.exact import pair_scores
-from rankproof.runs.audit import Columns
+from rankproof.exact.filters import Columns
 
 
 @dataclass

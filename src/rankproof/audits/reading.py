@@ -66,13 +66,13 @@ class _Reader:
         self._rounding = rounding_error(scores)
 
     def read(self, likely: Scale | None) -> Reading:
+        hinted = self._try(likely) if likely else None
+        if hinted and not hinted.unexplained.any():
+            return hinted
         plain = self._best_plain()
         if not plain.unexplained.any():
             return plain
-        hinted = self._try(likely) if likely else plain
-        if not hinted.unexplained.any():
-            return hinted
-        best = min(plain, hinted, key=self._misfit)
+        best = min(plain, hinted or plain, key=self._misfit)
         inferred = self._infer(best)
         if inferred and not inferred.unexplained.any():
             return inferred
@@ -123,11 +123,26 @@ class _Reader:
         errors = self._errors(known)
         if known.unexplained.sum() < _ENOUGH_TO_INFER or errors.max() < 0.01 * self._scores.std():
             return None
+        if self._has_outliers(known) and self._goes_by_item(known.unexplained):
+            return None
         from rankproof.formulas import explain_scores
 
         sample = np.random.default_rng(0).permutation(len(errors))[:_SAMPLE]
+        # Stale rows make the verdict "unknown", but a precision shows that the rest were fitted.
         inference = explain_scores(*self._pairs.take(sample).vectors(), self._scores[sample])
-        return None if inference.verdict == "unknown" else self._try(Inferred(inference))
+        return self._try(Inferred(inference)) if inference.precision else None
+
+    def _goes_by_item(self, wrong: Flags) -> bool:
+        """Whether the wrong scores are those of certain items, as no branch of a formula is."""
+        pairs = self._pairs
+        both = np.intersect1d(pairs.item_rows[wrong], pairs.item_rows[~wrong])
+        mixed_lists = np.intersect1d(pairs.query_rows[wrong], pairs.query_rows[~wrong])
+        interleaved = all(
+            values[wrong].min() <= values[~wrong].max()
+            and values[~wrong].min() <= values[wrong].max()
+            for values in (pairs.scores, pairs.items.lengths[pairs.item_rows])
+        )
+        return interleaved and len(mixed_lists) > 0 and len(both) <= 0.05 * wrong.sum()
 
     def _is_better(self, inferred: Reading, known: Reading) -> bool:
         """A fit always gains a little on a quantised engine's bias. That is no new formula."""

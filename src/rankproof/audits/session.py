@@ -1,25 +1,27 @@
 """One audit from start to end: collect the answers, pass over the corpus, judge, and save."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from rankproof.audits.asking import Interview, Replies
 from rankproof.audits.assessment import Assessment, Listed
 from rankproof.audits.corpus import Corpus
-from rankproof.audits.filters import as_filter
 from rankproof.audits.findings import Audit
 from rankproof.audits.given import aligned_lists
+from rankproof.audits.measures import fingerprints
 from rankproof.audits.pairs import ScoreTable
-from rankproof.audits.survey import CONTENT_HASH, Survey
+from rankproof.audits.survey import CONTENT_HASH, Question, Survey, survey_blocks
 from rankproof.audits.verdict import conclude
 from rankproof.audits.wording import counted
-from rankproof.contract import InvalidInput, Matrix, Request, Results, describe_id, direction
+from rankproof.contract import InvalidInput, Request, direction
 from rankproof.engines import Capability, Engine, Store
-from rankproof.files import RankedLists, VectorTable
+from rankproof.exact.table_search import TableSearch
+from rankproof.files import RankedLists, Skipped, VectorTable
 from rankproof.runs.audit import KIND, Answer, Record, RunWriter, Settings
 from rankproof.runs.folder import new_run
 
@@ -33,18 +35,15 @@ class Session:
     settings: Settings
     progress: Progress
     notes: list[str] = field(default_factory=list)
-    elsewhere: Callable[[Matrix], Results] | None = None
-    """Searches the corpus on a cluster."""
+    on_skip: Callable[[Skipped], object] | None = None
+    cluster: Callable[[Any, Question], Iterable[Any]] | None = None
+    """Runs a function of the question and a shard's blocks on each worker."""
 
     def __post_init__(self) -> None:
         self.request = Request(self.settings.metric, self.settings.k, self.settings.threshold)
         if not len(self.queries):
             raise InvalidInput("There are no valid queries, so there is nothing to audit.")
-        filters = self.queries.columns.get("filter") or [None] * len(self.queries)
-        self._filters = [
-            as_filter(wanted, f"query {describe_id(query)}")
-            for query, wanted in zip(self.queries.id_list(), filters, strict=True)
-        ]
+        self._filters = TableSearch.of_queries(self.queries, self.request).filters
         self._cuts_hits = False
         dims = self.queries.vectors.shape[1], self.corpus.sample.vectors.shape[1]
         if dims[0] != dims[1]:
@@ -101,16 +100,22 @@ class Session:
 
     def _survey(self, lists: list[Listed], writer: RunWriter | None) -> Survey:
         returned = {item for hits in lists for item, _ in hits}
-        survey = Survey(self.queries.vectors, self._filters, self.request, returned, writer)
-        if self.elsewhere:
-            survey.search_elsewhere(self.elsewhere)
-        for block in self.corpus.blocks():
-            survey.add(block)
-            self.progress(survey.size, None)
-        if self.queries.skipped:
-            self.notes.append(
-                f"Left out as invalid: {counted(len(self.queries.skipped), 'query')}."
-            )
+        question = Question(self.queries.vectors, self._filters, self.request, returned)
+        survey = Survey(question)
+        if self.cluster is None:
+            for block in self.corpus.blocks():
+                survey.add(block, writer)
+                self.progress(survey.size, None)
+        else:
+            for part in self.cluster(survey_blocks, question):
+                survey.include(*part)
+            for block in self.corpus.blocks() if writer else ():
+                survey.save(block, writer, fingerprints(block.vectors))  # type: ignore[arg-type]
+        if self.on_skip:
+            for row in self.queries.skipped + survey.gathered.skipped:
+                self.on_skip(row)
+        if count := len(self.queries.skipped):
+            self.notes.append(f"Left out as invalid: {counted(count, 'query')}.")
         return survey
 
     def _within_threshold(self, lists: list[Listed], table: ScoreTable) -> list[Listed]:

@@ -29,18 +29,22 @@ class Staleness:
         self._old_panels = side.panels_of(table) if table else None
         self.proven: set[Id] = set().union(*side.outdated, *side.unexplained)
         self._fresh: set[Id] = set().union(*side.sound) - self.proven
-        self._has_unseen_vectors = any(side.unexplained)
+        self._unseen: set[Id] = set().union(*side.unexplained)
+        """Items served from a vector that neither run holds."""
 
     def accounts_for(self, query: int, slip: Slip) -> list[Id]:
         """The items that, if stale, would make this error the right answer."""
         passed_over, preferred = slip
-        if proven := [item for item in slip if item is not None and item in self.proven]:
+        # Where the served vector is known, it must also explain the error: that is tested below.
+        is_testable = self.earlier is not None and not self.earlier.query_moved[query]
+        suspect = self._unseen if is_testable and self._old_panels else self.proven
+        if proven := [item for item in slip if item is not None and item in suspect]:
             return proven
         if self._is_cached(query):
             return [item for item in slip if item is not None]
         if passed_over is not None and passed_over not in self._fresh:
             is_new = self.earlier is not None and not self.other.holds(passed_over)
-            if is_new or self._has_unseen_vectors:
+            if is_new or self._unseen:
                 return [passed_over]
         suspects = [item for item in slip if item is not None and self._may_be_old(item)]
         if not suspects or self._old_panels is None:

@@ -1,159 +1,147 @@
-"""The one pass over the corpus: search it, measure it, save it, and keep the items that matter."""
+"""The one pass over the corpus: search it, measure it, and keep the items that matter."""
 
 from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate, groupby
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from rankproof.audits.corpus import ids_of
-from rankproof.audits.filters import RowFinder, by_filter, filter_columns, no_column_error, plain
 from rankproof.audits.findings import Health
 from rankproof.audits.health import assess_health
 from rankproof.audits.measures import Floats, Rows, fingerprints, lengths
 from rankproof.audits.pairs import Items
-from rankproof.contract import Id, Matrix, Request, Results
-from rankproof.exact.blocks import RunningSearch
-from rankproof.files import VectorTable
-from rankproof.runs.audit import Columns, Filter, Part, RunWriter
+from rankproof.contract import Id, Matrix, Request, Results, Vector
+from rankproof.exact.filters import Columns, Filter, filter_columns, plain
+from rankproof.exact.table_search import TableSearch
+from rankproof.files import Skipped, VectorTable
+from rankproof.runs.audit import Part, RunWriter
 
 CONTENT_HASH = "content_hash"
 
 
-@dataclass
-class _Group:
-    """The queries that share a filter, and their best hits so far."""
+class Question(NamedTuple):
+    queries: Matrix
+    filters: list[Filter | None]
+    request: Request
+    returned: set[Id]
+    """The ids that the engine gave."""
 
-    filter: Filter | None
-    queries: list[int]
-    search: RunningSearch
-    is_complete: bool = False
+
+class _Measured(NamedTuple):
+    """All that stays in memory of a block."""
+
+    ids: bytes | range
+    """As JSON, which is a fraction of a list's size."""
+    lengths: Floats
+    fingerprints: NDArray[np.uint64]
+
+
+@dataclass
+class Gathered:
+    """What a pass has gathered, apart from the exact hits. A cluster's workers send this back."""
+
+    blocks: list[_Measured] = field(default_factory=list)
+    items: dict[Id, tuple[Vector, dict[str, Any]]] = field(default_factory=dict)
+    skipped: list[Skipped] = field(default_factory=list)
 
 
 class Survey:
-    def __init__(
-        self,
-        queries: Matrix,
-        filters: list[Filter | None],
-        request: Request,
-        returned: set[Id],
-        writer: RunWriter | None,
-    ) -> None:
-        self._queries, self._writer = queries, writer
-        self._returned = returned
-        self._groups = [
-            _Group(wanted, rows, RunningSearch(queries[rows], request))
-            for wanted, rows in by_filter(filters)
-        ]
-        self._filtered = filter_columns(filters)
-        self._seen_columns: set[str] = set()
-        self._kept: dict[Id, tuple[Matrix, dict[str, Any]]] = {}
-        self._lengths: list[Floats] = []
-        self._fingerprints: list[NDArray[np.uint64]] = []
-        self._starts: list[int] = []
-        self._ids: list[bytes | int] = []
-        """For each block: its ids as JSON, a fraction of a list's size, or its first row number."""
-        self.skipped: list[tuple[Id | None, str]] = []
-        self.size = 0
+    def __init__(self, question: Question) -> None:
+        self._question = question
+        self._filtered = filter_columns(question.filters)
+        self.search = TableSearch(question.queries, question.filters, question.request)
+        self.gathered = Gathered()
 
-    def search_elsewhere(self, search: Callable[[Matrix], Results]) -> None:
-        """Have `search` answer the queries that carry no filter. Call it before adding blocks."""
-        for group in self._groups:
-            if group.filter is None:
-                group.search.include(search(self._queries[group.queries]))
-                group.is_complete = True
+    @property
+    def size(self) -> int:
+        return sum(len(block.lengths) for block in self.gathered.blocks)
 
-    def add(self, block: VectorTable) -> None:
-        columns = self._columns(block)
+    def add(self, block: VectorTable, writer: RunWriter | None = None) -> None:
         prints = fingerprints(block.vectors)
-        skipped = [(row.id, row.message) for row in block.skipped]
-        if self._writer:
-            self._writer.add(Part(block.ids, block.start, columns, skipped), block.vectors, prints)
-        self.skipped += skipped
+        if writer:
+            self.save(block, writer, prints)
+        self.gathered.skipped += block.skipped
         if not len(block):
             return
-        self._starts.append(self.size)
-        self._ids.append(block.start if block.ids is None else msgspec.json.encode(block.ids))
-        self._lengths.append(lengths(block.vectors))
-        self._fingerprints.append(prints)
-        self.size += len(block)
-        self._search(block, RowFinder(columns))
-        self._keep(block, columns)
-
-    def best(self) -> list[list[Id]]:
-        """The exact hits of each query."""
-        if missing := [name for name in self._filtered if name not in self._seen_columns]:
-            raise no_column_error(missing[0], self._seen_columns)
-        lists: list[list[Id]] = [[] for _ in self._queries]
-        for group in self._groups:
-            found = group.search.results().without_overflow()
-            for query, ids, count in zip(
-                group.queries, found.ids.tolist(), found.counts, strict=True
-            ):
-                lists[query] = ids[:count]
-        return lists
-
-    def items(self) -> Items:
-        kept = self._kept.values()
-        return Items(
-            {item_id: row for row, item_id in enumerate(self._kept)},
-            np.array([vector for vector, _ in kept]).reshape(-1, self._queries.shape[1]),
-            {name: [fields[name] for _, fields in kept] for name in self._filtered},
-        )
-
-    def fingerprints(self) -> NDArray[np.uint64]:
-        return np.concatenate(self._fingerprints)
-
-    def health(self) -> Health:
-        invalid = [message for _, message in self.skipped]
-        return assess_health(
-            np.concatenate(self._lengths), self.fingerprints(), invalid, self._ids_at
-        )
-
-    def _columns(self, block: VectorTable) -> Columns:
-        """Those that filters name, and the content hash. Other metadata is never saved."""
-        if not self._filtered and not self._writer:
-            return {}
-        self._seen_columns.update(block.columns)
-        names = self._filtered + [CONTENT_HASH] * (CONTENT_HASH in block.columns)
-        return {name: plain(block.columns.get(name) or [None] * len(block)) for name in names}
-
-    def _search(self, block: VectorTable, finder: RowFinder) -> None:
-        for group in self._groups:
-            if group.filter is not None:
-                rows = finder.rows(group.filter)
-                group.search.add(block.vectors[rows], ids_of(block, rows))
-            elif not group.is_complete:
-                group.search.add(block.vectors, block.ids, block.start)
-
-    def _keep(self, block: VectorTable, columns: Columns) -> None:
-        wanted = set(self._returned)
-        for group in self._groups:
-            found = group.search.results()
-            wanted.update(found.ids[~np.isnan(found.scores)].tolist())
-        self._kept = {item_id: self._kept[item_id] for item_id in self._kept if item_id in wanted}
+        span = range(block.start, block.start + len(block))
+        ids = span if block.ids is None else msgspec.json.encode(block.ids)
+        self.gathered.blocks.append(_Measured(ids, lengths(block.vectors), prints))
+        self.search.add(block)
+        wanted = self._prune()
         if block.ids is None:
-            span = range(block.start, block.start + len(block))
-            rows = sorted(i - block.start for i in wanted if isinstance(i, int) and i in span)
+            rows = sorted(i - span.start for i in wanted if isinstance(i, int) and i in span)
         else:
             rows = [row for row, item_id in enumerate(block.ids) if item_id in wanted]
         for row, item_id in zip(rows, ids_of(block, rows), strict=True):
-            fields = {name: columns[name][row] for name in self._filtered}
-            self._kept[item_id] = block.vectors[row].copy(), fields
+            fields = {n: plain(block.columns[n][row]) for n in self._filtered if n in block.columns}
+            self.gathered.items[item_id] = block.vectors[row].copy(), fields
+
+    def save(self, block: VectorTable, writer: RunWriter, prints: NDArray[np.uint64]) -> None:
+        """Of the metadata, only the content hash and the columns that filters name are kept."""
+        names = {*self._filtered, CONTENT_HASH} & block.columns.keys()
+        columns: Columns = {name: plain(block.columns[name]) for name in sorted(names)}
+        skipped = [(row.id, row.message) for row in block.skipped]
+        writer.add(Part(block.ids, block.start, columns, skipped), block.vectors, prints)
+
+    def include(self, found: Results, columns: set[str], gathered: Gathered) -> None:
+        """Take in `survey_blocks` of the next shard."""
+        self.search.include(found, columns)
+        self.gathered.blocks += gathered.blocks
+        self.gathered.skipped += gathered.skipped
+        self.gathered.items |= gathered.items
+        self._prune()
+
+    def best(self) -> list[list[Id]]:
+        """The exact hits of each query."""
+        found = self.search.finish().without_overflow()
+        return [ids[:count] for ids, count in zip(found.ids.tolist(), found.counts, strict=True)]
+
+    def items(self) -> Items:
+        items = self.gathered.items
+        vectors = np.array([vector for vector, _ in items.values()])
+        return Items(
+            {item_id: row for row, item_id in enumerate(items)},
+            vectors.reshape(-1, self._question.queries.shape[1]),
+            {name: [fields.get(name) for _, fields in items.values()] for name in self._filtered},
+        )
+
+    def fingerprints(self) -> NDArray[np.uint64]:
+        return np.concatenate([block.fingerprints for block in self.gathered.blocks])
+
+    def health(self) -> Health:
+        sizes = np.concatenate([block.lengths for block in self.gathered.blocks])
+        invalid = [row.message for row in self.gathered.skipped]
+        return assess_health(sizes, self.fingerprints(), invalid, self._ids_at)
+
+    def _prune(self) -> set[Id]:
+        """Forget the items that are no longer hits, and return the ids that are."""
+        found, items = self.search.so_far(), self.gathered.items
+        wanted = self._question.returned.union(found.ids[~np.isnan(found.scores)].tolist())
+        for item_id in items.keys() - wanted:
+            del items[item_id]
+        return wanted
 
     def _ids_at(self, rows: Rows) -> list[Id]:
-        by_block = defaultdict(list)
-        for row in rows.tolist():
-            by_block[bisect_right(self._starts, row) - 1].append(row)
+        blocks = self.gathered.blocks
+        starts = list(accumulate((len(block.lengths) for block in blocks), initial=0))
         found = {}
-        for block, chosen in by_block.items():
-            packed, start = self._ids[block], self._starts[block]
-            ids = (
-                range(packed, 2**63 - 1) if isinstance(packed, int) else msgspec.json.decode(packed)
-            )
-            found.update({row: ids[row - start] for row in chosen})
+        for at, chosen in groupby(sorted(rows.tolist()), lambda row: bisect_right(starts, row) - 1):
+            packed = blocks[at].ids
+            ids: Sequence[Id] = packed if isinstance(packed, range) else msgspec.json.decode(packed)
+            found.update({row: ids[row - starts[at]] for row in chosen})
         return [found[row] for row in rows.tolist()]
+
+
+def survey_blocks(
+    question: Question, blocks: Iterable[VectorTable]
+) -> tuple[Results, set[str], Gathered]:
+    """A worker's pass over its own shard."""
+    survey = Survey(question)
+    for block in blocks:
+        survey.add(block)
+    return survey.search.so_far(), survey.search.seen_columns, survey.gathered

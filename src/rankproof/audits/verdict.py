@@ -23,7 +23,7 @@ def conclude(run: Assessment, survey: Survey, notes: list[str]) -> Audit:
     settings = run.settings
     judged = [ranking for ranking in run.rankings if ranking.wanted]
     recalls = [ranking.recall for ranking in judged]
-    faults, kinds = find_faults(run, dict(survey.skipped))
+    faults, kinds = find_faults(run, {row.id for row in survey.gathered.skipped})
     interval = recall_interval(recalls, sum(r.wanted for r in judged)) if judged else None
     verdict, summary = _verdict(run, faults)
     result = Audit(

@@ -1,6 +1,5 @@
 """`rankproof audit`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -73,7 +72,7 @@ def audit(
             id_column=id_column,
             vector_column=vector_column,
             skip_invalid=skip_invalid,
-            on_skip=lambda row: print(f"skipped {row}", file=sys.stderr),
+            on_skip=options.print_skipped,
             memory=memory,
             scheduler=scheduler,
             timeout=timeout,

@@ -14,12 +14,11 @@ from numpy.typing import NDArray
 
 from rankproof.contract import Id, InvalidInput, Matrix, Metric
 from rankproof.engines.traits import ScoreScale
+from rankproof.exact.filters import Columns, Filter
 from rankproof.judging import Precision
 from rankproof.runs.folder import open_run, read_json, write_json
 
 KIND = "audit"
-Filter = dict[str, Any]
-Columns = dict[str, list[Any]]
 
 
 class Settings(msgspec.Struct, kw_only=True):
