@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from rankproof.checks.families import geometry
+from rankproof.checks.families import edges, geometry, order
 from rankproof.checks.plan import Draw
 from rankproof.contract import Matrix, Metric, Vector
 
@@ -20,6 +20,7 @@ _FEWEST_DIMS = 6
 """With fewer, hardly any vector has this form."""
 _ROOMY_DIM = 8
 _MANY_ROWS = 100
+_MOST_ANSWERS = 1_100
 
 
 class ExactDraw(Draw):
@@ -30,7 +31,8 @@ class ExactDraw(Draw):
         return super().dim(wanted if is_about_dims else max(wanted, _ROOMY_DIM))
 
     def count(self, wanted: int, dim: int, least: int = 1) -> int:
-        return max(least, min(super().count(wanted, dim, least), 1_100))
+        is_bulky = self.family in (order.many_queries.__name__, geometry.large_k.__name__)
+        return super().count(min(wanted, _MOST_ANSWERS) if is_bulky else wanted, dim, least)
 
     def vectors(self, count: int, dim: int) -> Matrix:
         rows = self._whole(count, dim) * 2.0 ** self.random.integers(3, size=(count, 1))
@@ -42,7 +44,8 @@ class ExactDraw(Draw):
 
     def _whole(self, count: int, dim: int) -> Matrix:
         signs = self.random.choice([-1, 1], (count, dim))
-        if dim < _FEWEST_DIMS:
+        # Only rounding can take a score out of range, so that family needs lengths that do round.
+        if dim < _FEWEST_DIMS or self.family == edges.parallel_vectors.__name__:
             return signs * self.random.integers(1, _LARGEST + 1, (count, dim))
         rows = np.empty((0, dim))
         while len(rows) < count:

@@ -100,6 +100,8 @@ class Translator:
         """Whether the store takes the write or not, it ends up holding just the healthy items."""
         bad_id = step.ids[step.position]
         healthy = {i: v for i, v in zip(step.ids, step.vectors, strict=True) if i != bad_id}
+        if healthy and not self._model.items:  # A store may take its dimension from its first item.
+            yield self._write(list(healthy)[:1], list(healthy.values())[:1])
         self._model.upsert(healthy.keys(), healthy.values())
         write = self._write(step.ids, step.vectors)
         write.flaw, write.refusal = step.what, "allowed"

@@ -1,6 +1,6 @@
 """Every check that static cases can carry out, under the id and the kind that `check` gives it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, groupby
 
@@ -69,14 +69,20 @@ def _cases(check: Check, plan: Plan, tags: Iterator[str]) -> Iterator[schema.Cas
             optional = case.optional or (case.extreme and Breach.REFUSED_EXTREME not in rules)
             if optional and rules == (Breach.REFUSED_EXTREME,):
                 continue
-            for reopens, run in groupby(case.steps, lambda step: isinstance(step, cases.Reopen)):
-                if not reopens:
-                    translator = Translator(plan, case.dim, rules)
-                    steps = [static for step in run for static in translator.translate(step)]
-                    while steps[-1].op == "upsert" and not steps[-1].then:  # No search follows.
-                        steps.pop()
-                    dim = plan.traits.dim or case.dim
-                    yield schema.Case(dim, dim - case.dim, _needs(steps, check), optional, steps)
+            dim = plan.traits.dim or case.dim
+            for steps in _by_store(case, plan, rules):
+                yield schema.Case(dim, dim - case.dim, _needs(steps, check), optional, steps)
+
+
+def _by_store(case: cases.Case, plan: Plan, rules: Sequence[Breach]) -> Iterator[list[schema.Step]]:
+    """The static steps for each store that `case` opens, up to the last that tests something."""
+    for _, run in groupby(case.steps, lambda step: isinstance(step, cases.Reopen)):
+        translator = Translator(plan, case.dim, rules)
+        steps = [static for step in run for static in translator.translate(step)]
+        while steps and steps[-1].op == "upsert" and not steps[-1].then:
+            steps.pop()
+        if steps:
+            yield steps
 
 
 def _needs(steps: list[schema.Step], check: Check) -> list[str]:

@@ -1,0 +1,130 @@
+import math
+import subprocess
+import sys
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import rankproof as rp
+from rankproof.checks import CHECKS
+from rankproof.checks.plan import Plan
+from rankproof.engines import Traits
+from rankproof.exports.exact_vectors import ExactDraw
+from tests.checks.sound import SOUND
+from tests.checks.store_mutants import MUTANTS
+from tests.exports.running import EXAMPLES, failures, suite
+
+LIVE_ONLY = {
+    "precision-is-declared",
+    "ties-are-stable",
+    "data-matches-exact",
+    "data-ties-follow-id",
+}
+BELOW_FLOAT32 = ["snaps-to-one", "snaps-to-zero", "tiny-is-zero", "finite-by-sum"]
+
+
+def target_of(engine):
+    target = {
+        key: getattr(engine, key) for key in ("metric", "dim", "precision") if hasattr(engine, key)
+    }
+    return target | ({"integer_ids": True} if getattr(engine, "id_type", None) == "int" else {})
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "recipe",
+        "backwards",
+        "blas32",
+        "sequential32",
+        "float16",
+        "dot",
+        "l2",
+        "store",
+        "lazy-store",
+        "fixed-dim",
+    ],
+)
+def test_a_sound_engine_passes(name):
+    assert failures(SOUND[name], **target_of(SOUND[name])) == {}
+
+
+def test_a_sound_engine_passes_with_too_few_dimensions_for_exact_vectors():
+    assert failures(SOUND["sequential32"], dim=3) == {}
+
+
+def test_the_exact_search_passes_at_float64():
+    assert failures(rp.search, precision="float64") == {}
+
+
+def test_nearly_every_mutant_of_the_live_suite_is_caught():
+    missed, tried = [], 0
+    for name, mutant in MUTANTS.items():
+        engine = mutant.make()
+        if hasattr(engine, "scale") or hasattr(engine, "approximate") or name in BELOW_FLOAT32:
+            continue
+        tried += 1
+        target = target_of(engine)
+        if not (failures(engine, mutant.check, **target) or failures(mutant.make(), **target)):
+            missed.append(name)
+    assert tried > 80
+    # One strikes once in 1,000 inexact ties, one is a float64 step, one needs Python's own lists.
+    assert set(missed) <= {"rare-tie-swap", "threshold-slack", "caches-by-identity"}
+
+
+@pytest.mark.parametrize("name", BELOW_FLOAT32)
+def test_float64_cases_catch_what_float32_noise_would_hide(name):
+    assert failures(MUTANTS[name].make(), MUTANTS[name].check, precision="float64")
+
+
+@pytest.mark.parametrize("name", ["input-order-ties", "exclusive", "zero-scores-zero", "no-clamp"])
+def test_a_breach_of_the_contract_fails_no_result_check(name):
+    kinds = {check["id"]: check["kind"] for check in suite()["checks"]}
+    assert {kinds[check_id] for check_id in failures(MUTANTS[name].make())} == {"contract"}
+
+
+def test_refusing_everything_passes_nothing_much():
+    def refuse(*_, **__):
+        raise ValueError
+
+    assert {"answers-a-search", "k-zero", "rejects-non-finite"} <= failures(refuse).keys()
+
+
+def test_ids_and_kinds_are_those_of_check():
+    exported = {check["id"]: check["kind"] for check in suite()["checks"] if check["cases"]}
+    assert exported == {check.id: check.kind for check in CHECKS if check.id not in LIVE_ONLY}
+
+
+@pytest.mark.parametrize("dim", [6, 7, 8, 33, 384, 16_384])
+def test_drawn_vectors_score_without_rounding_in_float32(dim):
+    query, *others = ExactDraw(Plan(Traits(name="")), "any").vectors(12, dim).astype(np.float32)
+    for other in others:
+        lengths = [Fraction(math.hypot(*vector)) for vector in (query, other)]
+        true = Fraction(math.fsum(query.astype(float) * other)) / lengths[0] / lengths[1]
+        scaled = [vector / abs(vector).max() for vector in (query, other)]
+        left, right = (vector / np.sqrt(vector @ vector) for vector in scaled)
+        at_the_end = query @ other / np.sqrt((query @ query) * (other @ other))
+        assert float(np.cumsum(left * right)[-1]) == float(at_the_end) == true
+
+
+def test_the_command_and_the_example_runner(cli, tmp_path):
+    assert cli("export", "json", "-o", tmp_path / "new" / "cases").returncode == 0
+    (tmp_path / "faulty.py").write_text("def search(query, items, k, threshold=-1): return []")
+    command = [sys.executable, EXAMPLES / "run_cases.py", tmp_path / "new/cases/cases.json"]
+    for engine, status in ((EXAMPLES / "search.py", 0), (tmp_path / "faulty.py", 1)):
+        assert subprocess.run([*command, f"{engine}:search"]).returncode == status
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--dim", "0"], "dim: 0"),
+        (["--dim", "16385"], "16,384"),
+        (["--precision", "x"], "precision"),
+    ],
+)
+def test_bad_options(cli, tmp_path, arguments, words):
+    done = cli("export", "json", "-o", tmp_path / "out", *arguments)
+    assert (done.returncode, words in done.stderr) == (2, True)
+    assert not (tmp_path / "out").exists()
