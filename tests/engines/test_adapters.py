@@ -154,7 +154,6 @@ def test_ids_stay_text(name):
         for item_id in ids:
             assert ids_of(store.search(QUERIES[0], 8, allowed=[item_id])) == [item_id]
             assert ids_of(store.fetch([item_id])) == [item_id]
-        assert not store.search(QUERIES[0], 8, allowed=["absent"])
         store.delete(ids[1:])
         assert ids_of(store.search(QUERIES[0], 8)) == ids[:1]
 

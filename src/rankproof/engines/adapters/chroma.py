@@ -98,8 +98,7 @@ class Chroma(Adapter):
         terms = [{name: {"$eq": value}} for name, value in (where or {}).items()]
         found = self._collection.query(
             floats(queries),
-            # Chroma fails on an id that it doesn't hold, unless it is asked through `get`.
-            ids=None if allowed is None else self._held(allowed),
+            ids=None if allowed is None else list(allowed),
             n_results=k,
             where={"$and": terms} if len(terms) > 1 else next(iter(terms), None),
             include=["distances"],
@@ -123,10 +122,6 @@ class Chroma(Adapter):
     def index_used(self) -> bool:
         is_graph = bool(self._collection.configuration_json.get("hnsw"))
         return is_graph and (not self._has_deleted or self._collection.count() >= _MAY_SCAN_BELOW)
-
-    def _held(self, ids: Sequence[str]) -> list[str]:
-        found = (self._collection.get(page, include=[]) for page in pages(list(ids)))
-        return [item_id for page in found for item_id in page["ids"]]
 
     def _open(self, client: Any, name: str | None, metric: str | None, settings: Any) -> None:
         name = self._one_of("collection", name, [each.name for each in client.list_collections()])

@@ -48,10 +48,11 @@ class Hnswlib(Adapter):
         self.capabilities = ["arrays", "batch"]
         self.dim = dim
         if not self.approximate:
-            self._index = hnswlib.BFIndex(_SPACES[metric], dim)
-            self._index.init_index(_FLAT_BYTES // (4 * (dim or 0) + 8))
-            # The same fault rules out its filter.
-            self.emulated = {"k": "BFIndex crashes the process if it can't fill a list"}
+            self._start_flat()
+            self.emulated = {  # The first of these also rules out its filter.
+                "k": "BFIndex crashes the process if it can't fill a list",
+                "delete": "deleting can corrupt a BFIndex, so the adapter rebuilds it",
+            }
             return
         self.capabilities += ["filter", "read", "fetch", "index-proof"]
         if path is None:
@@ -73,6 +74,7 @@ class Hnswlib(Adapter):
         ids, vectors = columns(items)
         if not self.approximate:
             self._index.add_items(vectors, ids)
+            self._flat_rows.update(zip(ids, vectors, strict=True))
             return
         needed = self._index.element_count + len(ids)
         if needed > self._index.max_elements:
@@ -80,10 +82,16 @@ class Hnswlib(Adapter):
         self._index.add_items(vectors, ids, num_threads=threads_for(len(ids), every_core=-1))
 
     def delete(self, ids: Sequence[int]) -> None:
-        remove = self._index.mark_deleted if self.approximate else self._index.delete_vector
+        if not self.approximate:
+            gone = set(ids)
+            kept = [item for item in self._flat_rows.items() if item[0] not in gone]
+            self._start_flat()
+            if kept:
+                self.upsert(kept)
+            return
         for item_id in ids:
             with suppress(RuntimeError):  # The id is absent, which must not stop the others.
-                remove(item_id)
+                self._index.mark_deleted(item_id)
 
     def search(self, query: Any, k: int, allowed: Allowed = None) -> Hits:
         return self.search_many([query], k, allowed)[0]
@@ -108,3 +116,8 @@ class Hnswlib(Adapter):
     def index_used(self) -> bool:
         """The graph is the only way in which an `Index` can search."""
         return True
+
+    def _start_flat(self) -> None:
+        self._index = hnswlib.BFIndex(_SPACES[self.metric], self.dim)
+        self._index.init_index(_FLAT_BYTES // (4 * (self.dim or 0) + 8))
+        self._flat_rows: dict[int, Any] = {}

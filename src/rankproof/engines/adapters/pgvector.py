@@ -33,6 +33,7 @@ _OPERATORS = {"cosine": "<=>", "dot": "<#>", "l2": "<->"}
 _SCALES = {"cosine": "1-score", "dot": "-score", "l2": "score"}
 _CLASSES = {"cosine": "cosine_ops", "dot": "ip_ops", "l2": "l2_ops"}
 _TYPES = {"float32": "vector", "float16": "halfvec"}
+_MAX_INDEXED_DIM = {"vector": 2000, "halfvec": 4000}
 _INTEGERS = ("int2", "int4", "int8")
 _PLAIN = (*_INTEGERS, "bool", "float4", "float8", "text", "varchar")
 
@@ -108,6 +109,7 @@ class Pgvector(Adapter):
             raise SetupError(f"pgvector: {error.diag.message_primary}.") from None
         self.scale = _SCALES[str(self.metric)]
         self.approximate = self._kind != "flat"
+        self.max_dim = _MAX_INDEXED_DIM[self._type] if self.approximate else 16_000
 
     def upsert(self, items: Sequence[Item]) -> None:
         for page in range(0, len(items), PAGE):

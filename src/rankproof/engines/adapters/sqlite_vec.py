@@ -32,6 +32,7 @@ _AMONG = "IN (SELECT value FROM json_each(?))"
 class SqliteVec(Adapter):
     title = "sqlite-vec"
     version = sqlite_vec.__version__
+    max_dim = 8192
     emulated = REPLACES_BY_DELETING
 
     def __init__(

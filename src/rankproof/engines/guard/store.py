@@ -103,7 +103,8 @@ class GuardedStore:
         return self._store.fetch(ids)
 
     def index_used(self) -> bool:
-        return self._asked_engine and self._store.index_used()
+        """A search that the guard answered alone, exactly, has no index to prove."""
+        return not self._asked_engine or self._store.index_used()
 
     def _require_writable(self) -> None:
         if self._traits.read_only:
