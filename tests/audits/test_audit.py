@@ -126,7 +126,9 @@ def test_stale_scores_are_found_on_any_scale(metric, scale, formula, rng):
 def test_a_curve_with_no_name_passes_and_made_up_scores_are_inconclusive(rng):
     world = World.new(rng, scale=lambda s: 9 * s + np.sin(40 * s) / 5)
     assert world.audit().verdict == "pass"
-    assert world.but(scale=lambda s: np.arange(10.0, 0, -1)).audit().verdict == "inconclusive"
+    assert world.but(scale=lambda s: np.arange(10.0, 0, -1)).audit().scores.status == "absent"
+    for scale in (np.ones_like, lambda s: np.sort(50 * rng.random(10))):
+        assert world.but(scale=scale).audit().verdict == "inconclusive"
 
 
 def test_a_coarse_precision_must_be_declared_and_never_inflates_recall(rng):
@@ -187,7 +189,7 @@ def test_a_ground_truth_file_is_audited_like_any_result(rng, tmp_path):
     corpus = {f"doc-{row}": vector for row, vector in enumerate(vectors)}
     for source in (vectors, corpus):
         audit = rp.audit(source, queries, results=tmp_path / "truth.ivecs")
-        assert (audit.recall, [query.query for query in audit.worst]) == (0.98, [3])
+        assert (audit.recall, [query.query for query in audit.worst]) == (pytest.approx(0.98), [3])
 
 
 def test_padding_is_a_short_list_unless_it_is_an_id():

@@ -110,7 +110,8 @@ def table(postgres_url, world, request):  # noqa: F811
 
         def write(documents):
             connection.cursor().executemany(
-                f"INSERT INTO {name} VALUES (%s, %s, %s) ON CONFLICT (id) DO UPDATE SET v = excluded.v",
+                f"INSERT INTO {name} VALUES (%s, %s, %s) "
+                "ON CONFLICT (id) DO UPDATE SET v = excluded.v",
                 [(i, world.tenants[i], str(vector.tolist())) for i, vector in documents.items()],
             )
 

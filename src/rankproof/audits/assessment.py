@@ -108,6 +108,20 @@ class Assessment:
             for query, ranking in enumerate(self.rankings)
         )
 
+    @cached_property
+    def scores_are_ranks(self) -> bool:
+        """Whether different lists all have the same scores, as TREC runs and fused ranks may."""
+        columns = [[score for _, score in hits] for hits in self.lists]
+        longest = max(columns, key=len, default=[])
+        if len(set(longest)) < 2 or any(column != longest[: len(column)] for column in columns):
+            return False
+        true = {
+            tuple(scores.get(item_id) for item_id in answer.ids[:2])
+            for answer, scores in zip(self.answers, self.table.scores, strict=True)
+            if len(answer.ids) > 1
+        }
+        return len(true) > 2
+
     @property
     def formula(self) -> str | None:
         if self.reading and self.reading.formula:
@@ -129,7 +143,7 @@ class Assessment:
                 if score is not None and math.isfinite(score):
                     reported.setdefault((query, item_id), score)
         self.scored = [hit for hit in reported if hit[1] in self.table.items.rows]
-        if not self.scored:
+        if not self.scored or self.scores_are_ranks:
             return None
         self.reported = np.array([reported[hit] for hit in self.scored])
         older = [table.pairs(self.scored) for table in earlier]

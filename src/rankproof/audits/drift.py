@@ -40,18 +40,18 @@ def measure_drift(before: Matrix, after: Matrix, moved: int, total: int) -> Drif
     return drift
 
 
-def is_systematic(before: Matrix, after: Matrix) -> bool:
-    """Whether the rows share a shift, as a changed prefix or pooling gives and noise doesn't."""
+def shared_shift(before: Matrix, after: Matrix) -> float:
+    """The share of the movement that is common to all rows: large for a new pooling, 0 for noise."""
     directed = before.any(axis=1) & after.any(axis=1)
     count = int(directed.sum())
     if count < 4:
-        return False
+        return 0.0
     old, new = unit_rows(before[directed]), unit_rows(after[directed])
     # Noise shortens what is left of the old direction, which in a narrow cone looks like a shift.
     shifts = new - np.vecdot(old, new)[:, np.newaxis] * old
     energy = np.square(shifts).sum()
     shared = (np.square(shifts.sum(axis=0)).sum() - energy) / (count - 1)
-    return bool(shared > _SYSTEMATIC_SHARE * energy)
+    return float(shared / energy) if energy else 0.0
 
 
 def displacements(before: Matrix, after: Matrix) -> Floats:
@@ -83,7 +83,11 @@ def _kind(
         if np.quantile(np.abs(new_pairs - old_pairs), 0.75) < rigid:
             return "rotation"
     is_near = np.median(np.vecdot(old, new)) > _NOISE_COSINE
-    return "noise" if turn < _ROUNDING or (is_near and not is_systematic(old, new)) else "geometry"
+    return (
+        "noise"
+        if turn < _ROUNDING or (is_near and shared_shift(old, new) < _SYSTEMATIC_SHARE)
+        else "geometry"
+    )
 
 
 def _describe(drift: Drift, stretch: Floats) -> str:

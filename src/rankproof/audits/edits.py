@@ -5,7 +5,7 @@ from enum import Enum, auto
 import numpy as np
 from numpy.typing import NDArray
 
-from rankproof.audits.drift import SAMPLE, displacements, is_systematic, measure_drift, turns
+from rankproof.audits.drift import SAMPLE, displacements, measure_drift, shared_shift, turns
 from rankproof.audits.measures import Flags, Rows
 from rankproof.audits.snapshot import Snapshot
 from rankproof.audits.survey import CONTENT_HASH
@@ -16,7 +16,9 @@ SLIGHT = 1e-5
 _EXAMINED = 20_000
 _NEARLY_ALL = 0.99
 _OUTLYING_TURN = 5
-_TOO_MANY_FOR_EDITS = 0.3
+_TOO_MANY_FOR_EDITS = 0.25
+_SHIFT_OF_A_MODEL = 0.65
+_KEPT_STRUCTURE = 0.35
 _SMALL_TURN = 0.15
 
 
@@ -62,10 +64,15 @@ class Edits:
         # No edit changes only a vector's length, but one stands out from a model's noise.
         self._edit_turn = SLIGHT if self.is_partial else max(0.05, _OUTLYING_TURN * usual)
         doubtful = count * float(np.mean(turned > self._edit_turn))
-        self.looks_reembedded = doubtful >= _TOO_MANY_FOR_EDITS * self.common or (
-            self.is_partial
-            and (self.drift.kind == "rotation" or usual < _SMALL_TURN or is_systematic(was, now))
+        is_transformed = self.drift.kind == "rotation" or (
+            before.dim == after.dim
+            and shared_shift(was, now) > _SHIFT_OF_A_MODEL
+            and (self.drift.structure or 0) > _KEPT_STRUCTURE
         )
+        self.looks_reembedded = doubtful >= _TOO_MANY_FOR_EDITS * self.common or (
+            self.is_partial and (is_transformed or usual < _SMALL_TURN)
+        )
+        """Without content hashes this only decides which of the two causes is named first."""
         self.hides_edits = (
             count > 0 and not self.is_partial and usual > 2 * _SMALL_TURN and not unedited.any()
         )

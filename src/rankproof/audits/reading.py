@@ -121,7 +121,10 @@ class _Reader:
 
     def _infer(self, known: Reading) -> Reading | None:
         errors = self._errors(known)
-        if known.unexplained.sum() < _ENOUGH_TO_INFER or errors.max() < 0.01 * self._scores.std():
+        if (
+            known.unexplained.sum() < _ENOUGH_TO_INFER
+            or not 0 < self._scores.std() < 100 * errors.max()
+        ):
             return None
         if self._has_outliers(known) and self._goes_by_item(known.unexplained):
             return None

@@ -78,7 +78,7 @@ class Inferred:
         for nudged in (_turned(items, queries, error), items * (1 + error)):
             slack += np.nan_to_num(np.abs(self.inference.predict(queries, nudged) - expected))
         if self.inference.verdict != "approximate":  # Fitted constants have an error of their own.
-            slack += self.inference.tolerance
+            slack += 6 * self.inference.noise
         return np.stack([expected, slack])
 
 

@@ -124,6 +124,8 @@ def _notes(
             "holds other vectors, or the engine is quantised: then declare it, as with "
             f"--precision {2 * scores.max_error:.1g}."
         )
+    if run.scores_are_ranks:
+        notes.append("The scores depend on the rank alone, so only the ranks were judged.")
     if run.follows_another_formula:
         notes.append(
             f"The engine ranks by {run.formula}, which orders these vectors unlike "
