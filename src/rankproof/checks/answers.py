@@ -120,11 +120,7 @@ def _judge_ties(trial: Trial, search: Search, hits: Hits, expected: Hits) -> Non
 
 
 def _judge_range(trial: Trial, hits: Hits, expected: Hits) -> None:
-    metric, scale = trial.traits.metric, trial.traits.scale
-    if metric == "dot" or not trial.plan.scored:
-        return
-    ends = (-1.0, 1.0) if metric == "cosine" else (0.0, math.inf)
-    low, high = sorted(map(scale.report, ends))
+    low, high = trial.traits.score_range
     for item_id, score in hits:
         if score < low or score > high:
             message = f"The score of item {describe_id(item_id)}, {score!r}, is outside"

@@ -105,6 +105,8 @@ class Case:
     """The engine may refuse it."""
     measures_recall: bool = False
     """It is large enough to hold an approximate index to the minimum itself, with no margin."""
+    fixed_steps: int = 0
+    """How many leading steps every witness keeps, since the engine may remember them anyway."""
     private: bool = False
     """It holds the user's vectors, which no witness may show."""
 

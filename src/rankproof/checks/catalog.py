@@ -81,6 +81,7 @@ def _check(
 
 
 _MAGNITUDES = (numbers.small, numbers.huge, numbers.tiny, numbers.mixed_magnitudes)
+_THRESHOLDS = (edges.round_thresholds, edges.thresholds)
 _ID_AND_CUT = (Breach.TIE_ORDER, Breach.TIE_AT_CUT)
 
 # fmt: off
@@ -131,11 +132,11 @@ CHECKS = (
     _check("k-above-count", "A k above the count gives every item; an empty store gives none.",
            edges.k_edges, Breach.K_ABOVE_COUNT, skip=(_native("k"),)),
     _check("threshold-cuts", "A threshold keeps what clearly meets it, and drops what doesn't.",
-           edges.thresholds, edges.invalid_thresholds, skip=(THRESHOLD,)),
+           *_THRESHOLDS, edges.invalid_thresholds, skip=(THRESHOLD,)),
     _check("threshold-is-inclusive", "A score equal to the threshold is a hit, at 0 and ±1 too.",
-           edges.thresholds, Breach.EXCLUSIVE, skip=(THRESHOLD,)),
+           *_THRESHOLDS, Breach.EXCLUSIVE, skip=(THRESHOLD,)),
     _check("threshold-is-sharp", "A threshold one step above or below a score decides it.",
-           edges.thresholds, Breach.BLURRED, skip=(THRESHOLD,)),
+           *_THRESHOLDS, Breach.BLURRED, skip=(THRESHOLD,)),
     _check("threshold-in-range", "A threshold that is not finite, or no cosine, is refused.",
            edges.invalid_thresholds, Breach.ACCEPTED, skip=(THRESHOLD,)),
     _check("finds-itself", "A stored vector, or a multiple of it, ranks as it should.",

@@ -31,6 +31,8 @@ class Plan:
     precision: Precision = "float32"
     scored: bool = True
     """False once the scores have proved to be something else: only the ranking is judged then."""
+    cuts: bool = True
+    """False once the threshold has proved faulty: cases about other things then do without it."""
     min_recall: float = 1.0
     data: UserData | None = None
 
@@ -49,7 +51,7 @@ class Draw:
         self.random = np.random.default_rng([self.plan.seed, crc32(self.family.encode())])
 
     def can(self, capability: Capability) -> bool:
-        usable = self.plan.scored or capability != Capability.THRESHOLD
+        usable = (self.plan.scored and self.plan.cuts) or capability != Capability.THRESHOLD
         return usable and capability in self.traits.capabilities
 
     def dim(self, wanted: int) -> int:

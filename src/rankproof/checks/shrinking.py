@@ -6,6 +6,7 @@ numbers. Every simplification is run against the engine, so a witness is always 
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -37,12 +38,17 @@ class _OutOfBudget(Exception):
     pass
 
 
+class _Hung(Exception):
+    pass
+
+
 def shrink(runner: Runner, plan: Plan, finding: Finding, seconds: float) -> Finding:
     shrinker = _Shrinker(runner, plan, finding, time.monotonic() + seconds)
-    try:
-        shrinker.run()
-    except _OutOfBudget:
-        return shrinker.best
+    if finding.fault not in (Mishap.LOW_RECALL, Mishap.NOT_EMPTY):
+        with suppress(_Hung):
+            with suppress(_OutOfBudget):
+                shrinker.run()
+            shrinker.confirm()
     return shrinker.best
 
 
@@ -60,8 +66,6 @@ class _Shrinker:
         return replace(self.best.case, steps=self.best.case.steps[: self.best.step + 1])
 
     def run(self) -> None:
-        if self.best.fault in (Mishap.LOW_RECALL, Mishap.NOT_EMPTY):
-            return
         self._drop_steps()
         involved = [item_id for item_id, _ in (self.best.observed or [])[:1]]
         expected = [item_id for item_id, _ in (self.best.expected or [])[:1]]
@@ -75,18 +79,27 @@ class _Shrinker:
         if not self._case.private:
             self._minimise(_item_ids, lambda case, ids: _with_items(case, set(ids)))
             self._simplify_vectors()
-            self._try(self._case, tag="")
+
+    def confirm(self) -> None:
+        """Run the witness once more, under the plainest ids."""
+        if not self._try(self._case, tag="") and not self._try(self._case, tag="0"):
+            note = " This input doesn't show the fault every time."
+            self.best = replace(self.best, message=self.best.message + note)
 
     def _drop_steps(self) -> None:
-        case = self._case
-        reads = (Search, Batch, BadSearch)
-        writes = [step for step in case.steps[:-1] if not isinstance(step, reads)]
-        if len(writes) < len(case.steps) - 1:
-            self._try(replace(case, steps=[*writes, case.steps[-1]]))
-        self._minimise(
-            lambda case: case.steps[:-1],
-            lambda case, steps: replace(case, steps=[*steps, case.steps[-1]]),
-        )
+        def between(case: Case) -> Sequence[Step]:
+            return case.steps[case.fixed_steps : -1]
+
+        def with_only(case: Case, steps: list[Step]) -> Case:
+            return replace(
+                case, steps=[*case.steps[:-1][: case.fixed_steps], *steps, case.steps[-1]]
+            )
+
+        steps = between(self._case)
+        writes = [step for step in steps if not isinstance(step, Search | Batch | BadSearch)]
+        if len(writes) < len(steps):
+            self._try(with_only(self._case, writes))
+        self._minimise(between, with_only)
 
     def _shrink_request(self) -> None:
         def with_last(case: Case, **changes: Any) -> Case:
@@ -152,7 +165,7 @@ class _Shrinker:
         tag = f"{self.best.fault[:1]}{self._runs}" if tag is None else tag
         outcome = self._runner.run(self._plan, relabel(case, self._plan.traits.id_type, tag))
         if outcome.hung:
-            raise _OutOfBudget
+            raise _Hung
         finding = outcome.findings.get(self.best.fault)
         self.best = finding or self.best
         return finding is not None

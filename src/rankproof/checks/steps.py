@@ -11,7 +11,7 @@ from rankproof.checks.cases import Batch, Case, Pages, Search, Step
 from rankproof.checks.findings import Breach, Hits, Mishap, Outcome
 from rankproof.checks.invalid import run_bad_search, run_bad_upsert
 from rankproof.checks.plan import Plan
-from rankproof.checks.thresholds import probe_thresholds
+from rankproof.checks.thresholds import probe_thresholds, refused_end_of_range
 from rankproof.checks.trial import Trial
 from rankproof.contract import SetupError
 from rankproof.engines import Breakdown, Engine, Refusal
@@ -85,7 +85,7 @@ def _attempt(trial: Trial, step: Step) -> None:
             breach = Breach.K_ABOVE_COUNT if step.k else Breach.K_ZERO
             count = trial.model.eligible(step.allowed)
             trial.report(breach, f"It refused k={step.k} with {count:,} items to give. {refusal}")
-        else:
+        elif not refused_end_of_range(trial, refusal):
             raise
 
 

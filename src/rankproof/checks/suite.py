@@ -9,7 +9,7 @@ from zlib import crc32
 from rankproof.checks.calibration import Calibration
 from rankproof.checks.cases import Case, arrays, relabel
 from rankproof.checks.catalog import THRESHOLD, Check, Family
-from rankproof.checks.families import features, geometry
+from rankproof.checks.families import edges, features, geometry
 from rankproof.checks.findings import Breach, Finding, Mishap, Outcome
 from rankproof.checks.plan import Draw, Plan
 from rankproof.checks.report import CheckResult, Sample, Status
@@ -100,6 +100,9 @@ class Suite:
             # One cause, one failure: the other checks go on to judge the ranking alone.
             self.plan = replace(self.plan, scored=False)
             self.formula, self._explanation = calibration.explain()
+        elif THRESHOLD(self.plan) is None:
+            faults = self._outcome(edges.round_thresholds).findings
+            self.plan = replace(self.plan, cuts=FaultKind.THRESHOLD not in faults)
 
     def _cases(self, family: Family) -> list[Case]:
         name, id_type = family.__name__, self.plan.traits.id_type

@@ -9,8 +9,11 @@ from rankproof.checks.cases import Search, Thresholds
 from rankproof.checks.findings import Breach, Hits
 from rankproof.checks.trial import Trial
 from rankproof.contract import describe_id
+from rankproof.engines import Refusal
 from rankproof.judging.tolerance import EPSILON
 
+_STEPS_PAST_TOLERANCE = 16
+"""Per dimension. That far off, a hit on the wrong side of the threshold is a wrong result."""
 _SMALLEST_SIZE = 2.0**-20
 """Steps around a score of zero are those at this size, since a CPU may flush subnormals."""
 
@@ -26,13 +29,30 @@ def probe_thresholds(trial: Trial, step: Thresholds) -> None:
         expected = expected_hits(trial, uncut, weigh(trial, uncut, everything)[1])
         message = "A score of -1 was dropped, though no threshold can be looser than -1."
         trial.report(Breach.EXCLUSIVE, message, expected, everything)
+    far = _STEPS_PAST_TOLERANCE * (trial.case.dim + 8)
+    low, high = trial.traits.score_range
     for score in dict.fromkeys(score for _, score in everything):
-        for threshold in (score, *_neighbours(trial, score)):
-            value = trial.tolerance.value(threshold)
-            if _is_valid(trial, value):
+        for threshold in (score, *_neighbours(trial, score, 1), *_neighbours(trial, score, far)):
+            if not low <= threshold <= high:
+                continue
+            try:
                 hits = trial.search(uncut.query, uncut.k, threshold)
-                if judge_answer(trial, Search(uncut.query, uncut.k, value), hits):
-                    _judge_edge(trial, uncut, everything, threshold, hits)
+            except Refusal as refusal:
+                if not refused_end_of_range(trial, refusal):
+                    raise
+                continue
+            search = Search(uncut.query, uncut.k, trial.tolerance.value(threshold))
+            if judge_answer(trial, search, hits):
+                _judge_edge(trial, uncut, everything, threshold, hits)
+
+
+def refused_end_of_range(trial: Trial, refusal: Refusal) -> bool:
+    """Report a refusal of the very best or worst score as a threshold, if that is what it was."""
+    threshold = trial.calls[-1].threshold
+    if threshold is None or threshold not in trial.traits.score_range:
+        return False
+    trial.report(Breach.EXCLUSIVE, f"It refused the threshold {threshold}. {refusal}")
+    return True
 
 
 def _judge_edge(
@@ -61,8 +81,9 @@ def _judge_edge(
         trial.report(breach, message, due, confirmation, [item_id])
 
 
-def _neighbours(trial: Trial, score: float) -> tuple[float, float]:
-    precision, size = trial.plan.precision, max(abs(score), _SMALLEST_SIZE)
+def _neighbours(trial: Trial, score: float, steps: int) -> tuple[float, float]:
+    precision = trial.plan.precision
+    size = max(abs(score), abs(trial.traits.scale.offset), _SMALLEST_SIZE)
     if precision == "float64":
         step = math.ulp(size)
     elif precision == "float32":
@@ -71,8 +92,4 @@ def _neighbours(trial: Trial, score: float) -> tuple[float, float]:
         step = EPSILON[precision] * max(size, 1)
     else:
         step = 2 * precision
-    return score - step, score + step
-
-
-def _is_valid(trial: Trial, value: float) -> bool:
-    return {"cosine": abs(value) <= 1, "dot": True, "l2": value >= 0}[trial.traits.metric]
+    return score - steps * step, score + steps * step

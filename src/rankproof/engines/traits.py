@@ -1,5 +1,6 @@
 """What an engine declares about itself. Plain data, so it can be saved and sent as JSON."""
 
+import math
 from enum import StrEnum
 from typing import Annotated, Any, Literal
 
@@ -72,6 +73,13 @@ class Traits(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def higher_is_better(self) -> bool:
         return direction(self.metric) * self.scale.slope > 0
+
+    @property
+    def score_range(self) -> tuple[float, float]:
+        """The least and the greatest score that it can rightly report."""
+        ends = {"cosine": (-1.0, 1.0), "dot": (-math.inf, math.inf), "l2": (0.0, math.inf)}
+        low, high = sorted(map(self.scale.report, ends[self.metric]))
+        return low, high
 
 
 def declared_traits(declarations: dict[str, Any]) -> Traits:

@@ -81,7 +81,7 @@ def replay_lines(replay: Replay) -> Iterator[str]:
         elif replay.report or title != "Results":
             yield f"{title} are the same."
     if not replay.report:
-        yield "No engine was run. To repeat the checks, name it: rankproof replay RUN --engine ENGINE"
+        yield "No engine was run. To repeat the checks, name it with --engine."
 
 
 def _notes(report: CheckReport) -> Iterator[str]:

@@ -34,7 +34,7 @@ def negative_k(draw: Draw) -> Iterator[Case]:
     yield Case(dim, [draw.fill(draw.vectors(3, dim)), good, *bad, good])
 
 
-def thresholds(draw: Draw) -> Iterator[Case]:
+def round_thresholds(draw: Draw) -> Iterator[Case]:
     axes = np.array([[1, 0], [0, 1], [-1, 0], [3, 4], [-3, 4], [1, 1], [1, 8], [-1, 8]], float)
     fixed = {
         "cosine": (0.0, 1.0, -1.0, 0.5, -0.5, 0.9, 0.05, -0.05),
@@ -43,13 +43,16 @@ def thresholds(draw: Draw) -> Iterator[Case]:
     }[draw.metric]
     searches = [Search(axes[0], k, threshold) for threshold in fixed for k in (len(axes), 2)]
     yield Case(2, [draw.fill(axes), *searches, Thresholds(axes[0])])
+
+
+def thresholds(draw: Draw) -> Iterator[Case]:
     dim = draw.dim(7)
     vectors = draw.vectors(6, dim)
     yield Case(dim, [draw.fill(vectors), Thresholds(draw.vector(dim)), Thresholds(vectors[0])])
     vectors, query = draw.vectors(draw.count(1_100, dim, least=300), dim), draw.vector(dim)
-    cuts = ((20, 5), (20, 200), (250, 230))
+    cuts = [(10, 5), (10, 200), *[(250, 230)] * (not draw.traits.approximate)]
     searches = [Search(query, k, draw.cut(query, vectors, keep)) for k, keep in cuts]
-    yield Case(dim, [draw.fill(vectors), *searches[: 2 if draw.traits.approximate else 3]])
+    yield Case(dim, [draw.fill(vectors), *searches])
 
 
 def invalid_thresholds(draw: Draw) -> Iterator[Case]:

@@ -93,8 +93,9 @@ def similar_queries(draw: Draw) -> Iterator[Case]:
     nudged = [draw.near(query, 1, 10.0**-digits)[0] for digits in range(1, 13)]
     edited = query + np.eye(dim)[[0, dim // 2, dim - 1]]
     others = [*nudged, *edited, query[::-1].copy(), -query, 2 * query, np.abs(query)]
-    yield Case(dim, [draw.fill(vectors), *(Search(other, 6) for other in (query, *others))])
+    searches = [Search(other, 6) for other in (query, *others)]
+    yield Case(dim, [draw.fill(vectors), *searches], fixed_steps=2)
     dim = draw.dim(3)  # Short queries round to the same key, at any number of decimals.
     for size in (1e-3, 1e-7) if draw.plan.precision in ("float64", "float32") else ():
         searches = [Search(query * size, 6) for query in draw.vectors(4, dim)]
-        yield Case(dim, [draw.fill(draw.vectors(6, dim)), *searches], optional=True)
+        yield Case(dim, [draw.fill(draw.vectors(6, dim)), *searches], optional=True, fixed_steps=2)
