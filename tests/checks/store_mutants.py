@@ -1,5 +1,7 @@
 """Faulty class engines. Importing this adds them to `MUTANTS`."""
 
+# ruff: noqa: C415 (a stable sort of the reversed list is the fault)
+
 from tests.checks.mutants import LOST, MUTANTS, WRONG, mutant
 from tests.checks.sound import Approximate, Recipe, Store
 

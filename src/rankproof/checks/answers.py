@@ -9,10 +9,11 @@ from rankproof.checks.findings import Breach, Hits, describe
 from rankproof.checks.recall import FEWEST_ROWS, Group
 from rankproof.checks.trial import Trial
 from rankproof.contract import Id, describe_id, direction
-from rankproof.engines import Capability
+from rankproof.engines import Capability, Refusal
 from rankproof.judging import FaultKind, Judgement, Tolerance, Truth, judge
 
 RECALL_FAULTS = (FaultKind.MISSED, FaultKind.SHORT_LIST)
+_SEEN_WHOLE = 12
 _PRIORITY = list(FaultKind)
 
 
@@ -73,9 +74,22 @@ def judge_answer(
     return not judged.faults
 
 
-def demands_exact_ties(trial: Trial) -> bool:
-    in_floats = trial.plan.precision in ("float64", "float32", "float16", "bfloat16")
-    return trial.case.exact and in_floats and not trial.traits.approximate
+def _must_settle_ties(trial: Trial, search: Search) -> bool:
+    """An approximate index may miss a tied item, unless it shows that it sees them all."""
+    if not (trial.case.exact and trial.plan.in_floats) or search.threshold is not None:
+        return False
+    count = len(trial.model.items)
+    if not trial.traits.approximate:
+        return True
+    if not 0 < count <= _SEEN_WHOLE:
+        return False
+    calls = len(trial.calls)
+    try:
+        return trial.model.items.keys() == dict(trial.search(search.query, count)).keys()
+    except Refusal:
+        return False
+    finally:
+        del trial.calls[calls:]
 
 
 def _without_padding(trial: Trial, search: Search, hits: Hits) -> Hits:
@@ -101,7 +115,7 @@ def _judge_ties(trial: Trial, search: Search, hits: Hits, expected: Hits) -> Non
             message = f"Equal scores are not in id order: {names}."
             trial.report(Breach.TIE_ORDER, message, expected, hits, [before, after])
             break
-    if not demands_exact_ties(trial) or search.threshold is not None:
+    if not _must_settle_ties(trial, search):
         return
     ids, due = [item_id for item_id, _ in hits], [item_id for item_id, _ in expected[: len(hits)]]
     if left_out := sorted(set(due) - set(ids)):

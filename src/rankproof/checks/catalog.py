@@ -63,10 +63,7 @@ _ORDER = _native("order", "ids")
 _VALIDATION = _native("validation")
 _COSINE = _unless(lambda plan: plan.traits.metric == "cosine", "a zero vector is valid here")
 _DATA = _unless(lambda plan: plan.data, "no --data was given")
-_EXACT_TIES = (
-    _unless(lambda plan: not plan.traits.approximate, "an approximate index may miss a tied item"),
-    _unless(lambda plan: "float" in str(plan.precision), "its arithmetic is never exact"),
-)
+_EXACT_TIES = _unless(lambda plan: plan.in_floats, "its arithmetic is never exact")
 _TEXT_IDS = _unless(lambda plan: plan.traits.id_type == "str", "its ids are integers")
 _ANY_DIM = _unless(lambda plan: not plan.traits.dim, "it is built for one dimension")
 _BOUNDED = _unless(lambda plan: plan.traits.metric != "dot", "a dot product has no bounds")
@@ -113,10 +110,10 @@ CHECKS = (
            order.ties, order.many_queries, features.batched_ties, Breach.TIE_ORDER, skip=(_ORDER,)),
     _check("ties-at-cut", "A tie across the cut at k goes to the smaller id.",
            order.ties, features.batched_ties, Breach.TIE_AT_CUT,
-           skip=(_ORDER, _native("k"), *_EXACT_TIES)),
+           skip=(_ORDER, _native("k"), _EXACT_TIES)),
     _check("ties-are-stable", "Ties don't change with input order, repetition or a rebuild.",
            order.input_orders, order.rebuilds, Breach.TIE_UNSTABLE,
-           skip=(_native("order"), *_EXACT_TIES)),
+           skip=(_native("order"), _EXACT_TIES)),
     _check("ids-survive", "Ids come back as given: case, digits, punctuation and non-ASCII too.",
            order.awkward_ids),
     _check("id-order", "Ids are ordered by code point, or by value if they are integers.",

@@ -65,7 +65,7 @@ def _judge_with_bad_item(trial: Trial, step: BadUpsert, query: Vector, k: int) -
         elif position == 0 and _has_perfect_match(trial, query):
             message = f"{context}That item ranks first, ahead of a perfect match."
             trial.report(Mishap.BAD_HIT, message, observed=hits, suspects=[bad_id])
-    if k:
+    if k and trial.model.items:
         room = max(0, k - (len(hits) - len(others)))
         judge_answer(trial, Search(query, room), others, bad_write_k=step.k, context=context)
 

@@ -36,6 +36,11 @@ class Plan:
     min_recall: float = 1.0
     data: UserData | None = None
 
+    @property
+    def in_floats(self) -> bool:
+        """Whether small whole numbers are computed exactly."""
+        return self.precision in ("float64", "float32", "float16", "bfloat16")
+
 
 @dataclass
 class Draw:

@@ -148,7 +148,7 @@ def read_options(id_column: str | None, vector_column: str | None, skip: bool) -
         "id_column": id_column,
         "vector_column": vector_column,
         "skip_invalid": skip,
-        "on_skip": lambda row: print(f"skipped {row}", file=sys.stderr),
+        "on_skip": options.print_skipped,
     }
 
 

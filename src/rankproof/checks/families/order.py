@@ -76,7 +76,12 @@ def near_ties(draw: Draw) -> Iterator[Case]:
 
 def input_orders(draw: Draw) -> Iterator[Case]:
     dim = draw.dim(4)
-    for vectors, exact in ((draw.patterns(24, dim), True), (draw.vectors(150, dim), False)):
+    tied = np.repeat(draw.patterns(2, dim), 6, axis=0)
+    for vectors, exact in (
+        (tied, True),
+        (draw.patterns(24, dim), True),
+        (draw.vectors(150, dim), False),
+    ):
         query = vectors[0]
         rising = np.argsort(draw.goodness(query, vectors))
         shuffled = draw.random.permutation(len(vectors))
