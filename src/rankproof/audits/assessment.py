@@ -65,7 +65,9 @@ class Assessment:
     def rankings(self) -> list[Judgement]:
         """Each list judged by the true scores alone, whatever scores the engine gave."""
         return [
-            self._judge(answer.ids, truth, self.fine_tolerance)
+            Judgement([], *[len(answer.best)] * 3)
+            if answer.ids == answer.best and self.settings.threshold is None
+            else self._judge(answer.ids, truth, self.fine_tolerance)
             for answer, truth in zip(self.answers, self.truths, strict=True)
         ]
 

@@ -19,6 +19,7 @@ from rankproof.audits.session import Progress, Session
 from rankproof.contract import Id, InvalidInput, Metric, Request, SetupError, as_metric
 from rankproof.engines import Breakdown, Capability, Engine, Refusal, Store, isolated
 from rankproof.engines.secrets import public_options
+from rankproof.exact.cluster import map_shards
 from rankproof.exact.streaming import block_bytes
 from rankproof.files import ReadOptions, Skipped, VectorTable, read_queries, stream_vectors
 from rankproof.judging import as_precision

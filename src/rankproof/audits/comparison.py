@@ -44,8 +44,9 @@ class Comparison:
 
         metric = new.settings.metric
         self.same_metric = old.settings.metric == metric
+        exact = old.settings.precision == new.settings.precision == "float64"
         was, now = first.items(rows[0]), second.items(rows[1])
-        earlier = ScoreTable(old.settings.metric, old.queries, was, self._pools)
+        earlier = ScoreTable(old.settings.metric, old.queries, was, self._pools, exact)
         self.new_metric_only = (
             earlier if self.same_metric else self._swapped(metric, old.queries, was)
         )
@@ -56,7 +57,7 @@ class Comparison:
         if self.query_moved.any():
             self.new_queries_only = self._swapped(metric, new.queries, was)
             outdated += [self.new_queries_only, self._swapped(metric, old.queries, now)]
-        later = ScoreTable(metric, new.queries, now, self._pools)
+        later = ScoreTable(metric, new.queries, now, self._pools, exact)
         self.before = Assessment(old, earlier)
         self.after = Assessment(
             new, later, [table for table in outdated if table], self._scale_of(self.before)

@@ -41,7 +41,7 @@ def measure_drift(before: Matrix, after: Matrix, moved: int, total: int) -> Drif
 
 
 def shared_shift(before: Matrix, after: Matrix) -> float:
-    """The share of the movement that is common to all rows: large for a new pooling, 0 for noise."""
+    """The share of the movement that all rows have in common: 0 for noise, most for a pooling."""
     directed = before.any(axis=1) & after.any(axis=1)
     count = int(directed.sum())
     if count < 4:
@@ -83,11 +83,9 @@ def _kind(
         if np.quantile(np.abs(new_pairs - old_pairs), 0.75) < rigid:
             return "rotation"
     is_near = np.median(np.vecdot(old, new)) > _NOISE_COSINE
-    return (
-        "noise"
-        if turn < _ROUNDING or (is_near and shared_shift(old, new) < _SYSTEMATIC_SHARE)
-        else "geometry"
-    )
+    if turn < _ROUNDING or (is_near and shared_shift(old, new) < _SYSTEMATIC_SHARE):
+        return "noise"
+    return "geometry"
 
 
 def _describe(drift: Drift, stretch: Floats) -> str:

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rankproof.audits.assessment import Assessment
+from rankproof.audits.assessment import Assessment, Listed
 from rankproof.audits.findings import Fault, FaultGroup
 from rankproof.audits.scales import Plain
-from rankproof.contract import Id
+from rankproof.contract import Id, direction
 from rankproof.engines import ScoreScale
 from rankproof.judging import Fault as ListFault
 from rankproof.judging import FaultKind, Tolerance, judge
@@ -86,10 +86,13 @@ def _list_faults(run: Assessment, invalid: set[Id | None]) -> Iterator[_Found]:
     settings, scale = run.settings, _own_scale(run)
     dim = run.record.queries.shape[1]
     tolerance = Tolerance(settings.metric, dim, settings.precision, scale or ScoreScale())
+    sign = direction(settings.metric) * tolerance.scale.slope
     for query, (answer, truth) in enumerate(zip(run.answers, run.truths, strict=True)):
         if answer.refusal is not None:
             yield REFUSED, query, None, answer.refusal
             continue
+        if not run.rankings[query].faults and (not scale or _is_sorted(run.lists[query], sign)):
+            continue  # What is right by the finest tolerance is right by the engine's.
         hits = run.lists[query] if scale else [(item_id, None) for item_id in answer.ids]
         for fault in judge(hits, truth, tolerance, settings.k, settings.threshold).faults:
             if fault.kind in (FaultKind.WRONG_SCORE, FaultKind.NON_FINITE):
@@ -103,6 +106,11 @@ def _list_faults(run: Assessment, invalid: set[Id | None]) -> Iterator[_Found]:
             else:
                 cause = "has an invalid vector" if fault.id in invalid else "isn't in the corpus"
                 yield fault.kind.value, query, fault.id, f"rank {rank} {cause}"
+
+
+def _is_sorted(hits: Listed, sign: float) -> bool:
+    scores = [-sign * score for _, score in hits if score is not None]
+    return scores == sorted(scores) and all(map(math.isfinite, scores))
 
 
 def _detail(fault: ListFault, rank: int, true: float | None) -> str:

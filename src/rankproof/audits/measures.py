@@ -11,7 +11,8 @@ from rankproof.contract import Matrix
 Floats = NDArray[np.float64]
 Rows = NDArray[np.int64]
 Flags = NDArray[np.bool_]
-_CACHE_SIZED = 2**16
+CACHE_SIZED = 2**16
+"""Elements to work on at a time."""
 
 
 def lengths(matrix: Matrix) -> Floats:
@@ -33,7 +34,7 @@ def fingerprints(matrix: Matrix) -> NDArray[np.uint64]:
     dim = matrix.shape[1]
     weights = _weights(3 * dim)
     result = np.empty(len(matrix), np.uint64)
-    step = max(1, _CACHE_SIZED // max(1, dim))
+    step = max(1, CACHE_SIZED // max(1, dim))
     with np.errstate(all="ignore"):
         for start in range(0, len(matrix), step):
             rows = matrix[start : start + step]

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rankproof.audits.measures import Floats, Rows, lengths
+from rankproof.audits.measures import CACHE_SIZED, Floats, Rows, lengths
 from rankproof.contract import Id, Matrix, Metric
 from rankproof.exact import pair_scores
 from rankproof.exact.filters import Columns
@@ -55,17 +55,29 @@ class Pairs:
 
 
 class ScoreTable:
-    """The true score of each query against those ids of its pool that are among `items`."""
+    """The true score of each query against those ids of its pool that are among `items`.
+
+    Plain float64 is a billion times finer than a float32 engine's tolerance, so the costlier
+    `exact` scores are only for judging a float64 engine, and for extreme magnitudes.
+    """
 
     def __init__(
-        self, metric: Metric, queries: Matrix, items: Items, pools: Iterable[Iterable[Id]]
+        self,
+        metric: Metric,
+        queries: Matrix,
+        items: Items,
+        pools: Iterable[Iterable[Id]],
+        exact: bool = False,
     ) -> None:
         self.metric, self.queries, self.items = metric, queries, items
         self.query_lengths: list[float] = lengths(queries).tolist()
         known = [[item for item in dict.fromkeys(pool) if item in items.rows] for pool in pools]
         query_rows = np.repeat(np.arange(len(known)), [len(pool) for pool in known])
         item_rows = np.array([items.rows[item] for pool in known for item in pool], np.int64)
-        scores = iter(pair_scores(queries, items.vectors, query_rows, item_rows, metric).tolist())
+        sizes = np.concatenate([self.query_lengths, items.lengths])
+        is_ordinary = np.all((sizes == 0) | ((sizes > 1e-100) & (sizes < 1e100)))
+        score = _float64_scores if is_ordinary and not exact else pair_scores
+        scores = iter(score(queries, items.vectors, query_rows, item_rows, metric).tolist())
         self.scores: list[dict[Id, float]] = [
             dict(zip(pool, scores, strict=False)) for pool in known
         ]
@@ -82,3 +94,20 @@ class ScoreTable:
             np.array([self.items.rows[item] for _, item in kept], np.int64),
             np.array([self.scores[query][item] for query, item in kept], np.float64),
         )
+
+
+def _float64_scores(
+    queries: Matrix, vectors: Matrix, query_rows: Rows, rows: Rows, metric: Metric
+) -> Floats:
+    scores = np.empty(len(rows))
+    step = max(1, CACHE_SIZED // queries.shape[1])
+    for start in range(0, len(rows), step):
+        block = slice(start, start + step)
+        left = queries[query_rows[block]].astype(np.float64)
+        right = vectors[rows[block]].astype(np.float64)
+        if metric == "l2":
+            scores[block] = lengths(left - right)
+        else:
+            divisor = lengths(left) * lengths(right) if metric == "cosine" else 1
+            scores[block] = np.vecdot(left, right) / divisor
+    return scores

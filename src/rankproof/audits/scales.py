@@ -7,7 +7,7 @@ import numpy as np
 
 from rankproof.audits.measures import Floats, lengths
 from rankproof.audits.pairs import Pairs
-from rankproof.contract import Metric, direction
+from rankproof.contract import Metric
 from rankproof.engines.traits import SCALES, ScoreScale
 from rankproof.judging import Precision, Tolerance
 
@@ -110,11 +110,6 @@ class Monotone:
         expected = np.interp(pairs.scores, self.true, self.reported)
         outside = (low < self.true[0]) | (high > self.true[-1])
         return expected, np.where(outside, np.inf, np.abs(ends - expected).max(axis=0))
-
-
-def order_sign(scale: Plain) -> float:
-    """1.0 if a larger reported score is better, else -1.0."""
-    return direction(scale.metric) * float(np.sign(scale.scale.slope))
 
 
 def rounding_error(scores: Floats) -> Floats:

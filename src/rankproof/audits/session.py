@@ -75,7 +75,8 @@ class Session:
                 [item for item, _ in hits] + ids
                 for hits, ids in zip(replies.lists, best, strict=True)
             ]
-            table = ScoreTable(self.settings.metric, self.queries.vectors, survey.items(), pools)
+            metric, exact = self.settings.metric, self.settings.precision == "float64"
+            table = ScoreTable(metric, self.queries.vectors, survey.items(), pools, exact)
             lists = self._within_threshold(replies.lists, table)
             hashes = self.queries.columns.get(CONTENT_HASH) or [None] * len(lists)
             answers = [

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import accumulate, groupby
 from typing import Any, NamedTuple
@@ -62,24 +63,21 @@ class Survey:
         return sum(len(block.lengths) for block in self.gathered.blocks)
 
     def add(self, block: VectorTable, writer: RunWriter | None = None) -> None:
-        prints = fingerprints(block.vectors)
-        if writer:
-            self.save(block, writer, prints)
-        self.gathered.skipped += block.skipped
-        if not len(block):
-            return
-        span = range(block.start, block.start + len(block))
-        ids = span if block.ids is None else msgspec.json.encode(block.ids)
-        self.gathered.blocks.append(_Measured(ids, lengths(block.vectors), prints))
-        self.search.add(block)
+        with ThreadPoolExecutor(1) as helper:  # Writing waits on the disk, and searching doesn't.
+            measuring = helper.submit(self._measure, block, writer)
+            self.search.add(block)
+            measuring.result()
         wanted = self._prune()
-        if block.ids is None:
-            rows = sorted(i - span.start for i in wanted if isinstance(i, int) and i in span)
-        else:
+        if block.ids is not None:
             rows = [row for row, item_id in enumerate(block.ids) if item_id in wanted]
-        for row, item_id in zip(rows, ids_of(block, rows), strict=True):
+        else:
+            end = block.start + len(block)
+            rows = [i - block.start for i in wanted if type(i) is int and block.start <= i < end]
+        for row, item_id, vector in zip(
+            rows, ids_of(block, rows), block.vectors[rows], strict=True
+        ):
             fields = {n: plain(block.columns[n][row]) for n in self._filtered if n in block.columns}
-            self.gathered.items[item_id] = block.vectors[row].copy(), fields
+            self.gathered.items[item_id] = vector.copy(), fields
 
     def save(self, block: VectorTable, writer: RunWriter, prints: NDArray[np.uint64]) -> None:
         """Of the metadata, only the content hash and the columns that filters name are kept."""
@@ -117,6 +115,16 @@ class Survey:
         sizes = np.concatenate([block.lengths for block in self.gathered.blocks])
         invalid = [row.message for row in self.gathered.skipped]
         return assess_health(sizes, self.fingerprints(), invalid, self._ids_at)
+
+    def _measure(self, block: VectorTable, writer: RunWriter | None) -> None:
+        prints = fingerprints(block.vectors)
+        if writer:
+            self.save(block, writer, prints)
+        self.gathered.skipped += block.skipped
+        if len(block):
+            span = range(block.start, block.start + len(block))
+            ids = span if block.ids is None else msgspec.json.encode(block.ids)
+            self.gathered.blocks.append(_Measured(ids, lengths(block.vectors), prints))
 
     def _prune(self) -> set[Id]:
         """Forget the items that are no longer hits, and return the ids that are."""

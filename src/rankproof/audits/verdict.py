@@ -9,6 +9,7 @@ import numpy as np
 from rankproof.audits.assessment import Assessment
 from rankproof.audits.faults import STALE, find_faults
 from rankproof.audits.findings import Audit, FaultGroup, ListedHit, Scores, Verdict, WorstQuery
+from rankproof.audits.pairs import ScoreTable
 from rankproof.audits.survey import Survey
 from rankproof.audits.wording import counted, listed
 from rankproof.runs.evidence import digest, environment
@@ -157,11 +158,17 @@ def _worst(run: Assessment, kinds: dict[int, list[str]]) -> list[WorstQuery]:
             query=run.answers[query].query,
             recall=run.rankings[query].recall,
             faults=kinds.get(query, []),
-            expected=[ListedHit(i, run.table.scores[query][i]) for i in run.answers[query].best],
+            expected=_exact_hits(run, query),
             got=[ListedHit(*hit) for hit in run.lists[query]],
         )
         for query in flawed[:_WORST]
     ]
+
+
+def _exact_hits(run: Assessment, query: int) -> list[ListedHit]:
+    table, best = run.table, run.answers[query].best
+    exact = ScoreTable(table.metric, table.queries[[query]], table.items, [best], exact=True)
+    return [ListedHit(*hit) for hit in exact.scores[0].items()]
 
 
 def _evidence(result: Audit, run: Assessment, survey: Survey) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The files of an audit's run, as docs/runs.md lays them out.
+"""The files of an audit's run, as docs/audit.md lays them out.
 
 Every later release must read what this one writes: only ever add fields, each with a default.
 """
