@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -49,29 +50,44 @@ def axis(values: Iterable[float], *, whole: bool = False) -> Axis:
 
 class Mark(NamedTuple):
     x: float
-    score: float
-    fitted: float
-    residual: float
+    y: float
+    branch: int
 
 
-class Fit(NamedTuple):
+class Scatter(NamedTuple):
     x: Axis
     y: Axis
-    residuals: Axis
-    branches: dict[int, list[Mark]]
+    marks: list[Mark]
+    fitted: list[Mark]
+    left_out: int
 
 
-def fit(sample: Sequence["Point"]) -> Fit:
-    points = [point for point in sample if math.isfinite(point.cosine + point.score - point.fitted)]
+def score_chart(sample: Sequence["Point"], measure: str) -> Scatter:
+    """Scores against a field of each point. A few far-out ones would flatten all the rest."""
+    across, points = attrgetter(measure), _drawable(sample, measure)
+    scores = sorted(point.score for point in points) or [0.0]
+    low, high = scores[len(scores) // 10], scores[-1 - len(scores) // 10]
+    reach = 2 * (high - low) or math.inf
+    shown = [
+        p for p in points if all(low - reach <= v <= high + reach for v in (p.score, p.fitted))
+    ]
+    x = axis(round(across(point), 12) for point in shown)
+    y = axis(value for point in shown for value in (point.score, point.fitted))
+    marks = [Mark(x.at(across(point)), y.at(point.score), point.branch) for point in shown]
+    fitted = [Mark(x.at(across(point)), y.at(point.fitted), point.branch) for point in shown]
+    return Scatter(x, y, marks, fitted, len(sample) - len(shown))
+
+
+def residual_chart(sample: Sequence["Point"]) -> Scatter:
+    points = _drawable(sample, "cosine")
     x = axis(round(point.cosine, 12) for point in points)
-    y = axis(value for point in points for value in (point.score, point.fitted))
-    residuals = axis([0, *(point.score - point.fitted for point in points)])
-    branches: dict[int, list[Mark]] = {}
-    for point in sorted(points, key=lambda point: point.branch):
-        residual = residuals.at(point.score - point.fitted)
-        mark = Mark(x.at(point.cosine), y.at(point.score), y.at(point.fitted), residual)
-        branches.setdefault(point.branch, []).append(mark)
-    return Fit(x, y, residuals, branches)
+    y = axis([0, *(point.score - point.fitted for point in points)])
+    marks = [Mark(x.at(p.cosine), y.at(p.score - p.fitted), p.branch) for p in points]
+    return Scatter(x, y, marks, [], len(sample) - len(points))
+
+
+def _drawable(sample: Sequence["Point"], measure: str) -> list["Point"]:
+    return [p for p in sample if math.isfinite(getattr(p, measure) + (p.score - p.fitted))]
 
 
 class Bar(NamedTuple):

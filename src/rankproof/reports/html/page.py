@@ -3,21 +3,21 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jinja2
 import msgspec
 
 from rankproof import __version__
+from rankproof.files import atomic_write
 from rankproof.reports.html import charts
 
 if TYPE_CHECKING:
     from rankproof.audits import Audit, Diff
-    from rankproof.checks.report import CheckReport
+    from rankproof.checks.report import CheckReport, Comparison
     from rankproof.formulas import Inference
 
-    Result = CheckReport | Sequence[CheckReport] | Inference | Audit | Diff
+    Result = CheckReport | Comparison | Sequence[CheckReport] | Inference | Audit | Diff
 
 # Control characters, those that reverse the text after them, and those that UTF-8 can't hold.
 _UNSHOWABLE = re.compile("[\0-\t\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -25,10 +25,8 @@ _UNSHOWABLE = re.compile("[\0-\t\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800
 
 def write_html(result: "Result", path: str | os.PathLike[str]) -> None:
     """Write the page of a check (or of several), an inference, an audit or a diff."""
-    from rankproof.files import atomic_write
-
     page = render_html(result)
-    with atomic_write(Path(path)) as temporary:
+    with atomic_write(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
 
 
@@ -42,17 +40,26 @@ def render_html(result: "Result") -> str:
     )
     environment.globals.update(charts=charts, version=__version__)
     environment.filters.update(number=_number, share=_share, counted=_counted, flat=_flat)
-    kind = "CheckReport" if isinstance(result, Sequence) else type(result).__name__
-    if kind == "CheckReport":
-        from rankproof.reports.check_text import witness_lines
-
-        reports = result if isinstance(result, Sequence) else [result]
-        page = environment.get_template("check.html").render(
-            reports=reports, witness_lines=witness_lines
-        )
-    else:
-        page = environment.get_template(f"{kind.lower()}.html").render(result=result)
+    template, values = _template_and_values(result)
+    page = environment.get_template(template).render(values)
     return _UNSHOWABLE.sub(lambda match: ascii(match[0])[1:-1], page)
+
+
+def _template_and_values(result: Any) -> tuple[str, dict[str, Any]]:
+    """Types go by name, so that one command's page doesn't import the other commands."""
+    kind = type(result).__name__
+    if kind in ("Audit", "Diff"):
+        return f"{kind.lower()}.html", {"result": result}
+    if kind == "Inference":
+        from rankproof.formulas.printing import show
+
+        return "inference.html", {"result": result, "show": show}
+    from rankproof.checks.report import Comparison
+    from rankproof.reports import check_text
+
+    if not isinstance(result, Comparison):
+        result = Comparison.of(list(result) if isinstance(result, Sequence) else [result])
+    return "check.html", {"verdict": result.verdict, "reports": result.engines, "text": check_text}
 
 
 def _number(value: float | None, digits: int = 6) -> str:
