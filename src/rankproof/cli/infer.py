@@ -78,7 +78,7 @@ def infer(
                 id_column=id_column,
                 vector_column=vector_column,
                 skip_invalid=skip_invalid,
-                on_skip=lambda row: print(f"skipped {row}", file=sys.stderr),
+                on_skip=options.print_skipped,
             ),
             progress=report,
         )

@@ -99,7 +99,7 @@ def _evidence(found: Explanation) -> Iterator[str]:
         left = np.nan_to_num(noise.residual).var() / (table.scores.var() or 1)
         yield (
             f"What is left over has an rms of {noise.size:.2g}, {min(left, 1):.2%} of the scores' "
-            f"variance. It isn't noise{': ' + noise.pattern if noise.pattern else ''}."
+            f"variance. It isn't rounding or quantisation: {noise.pattern or 'it is too large'}."
         )
     else:
         yield f"The noise is {noise.size:.2g} (rms), as expected of {noise.precision}."

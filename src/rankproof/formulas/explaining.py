@@ -36,7 +36,6 @@ class Explanation:
     """With its constants still free, for the search to go on from."""
     noise: Noise
     held_out: Array
-    tried: int
     edges: list[Edge] = field(default_factory=list)
     bounds: list[Bound] = field(default_factory=list)
     gates: list[Gate] = field(default_factory=list)
@@ -102,12 +101,12 @@ def explain(
 def _find(table: Table, held_out: Array, start: Expr | None, effort: int) -> Explanation:
     training = table.take(np.flatnonzero(~held_out))
     solver = Solver(training, effort)
-    draft = solver.solve(start).expr
+    draft = solver.solve(start)
     sample = training.take(solver.rows)
     draft = without_fitted_noise(draft, sample)
     noise = assess(draft, sample)
     if not np.isfinite(noise.residual).all():
-        return Explanation(table, ZERO, ZERO, assess(ZERO, table), held_out, solver.tried)
+        return Explanation(table, ZERO, ZERO, assess(ZERO, table), held_out)
     polisher = Polisher(draft, sample, noise)
     expr = (
         polisher.simplest() if noise.precision else polisher.written(polisher.fit, thorough=False)
@@ -120,7 +119,7 @@ def _find(table: Table, held_out: Array, start: Expr | None, effort: int) -> Exp
         else expr
     )
     noise = assess(expr, table)
-    found = Explanation(table, expr, polisher.fit.expr, noise, held_out, solver.tried)
+    found = Explanation(table, expr, polisher.fit.expr, noise, held_out)
     found.edges = find_edges(expr, table, noise.tolerance)
     found.bounds, found.gates = bounds_of(expr, table), gates_of(found.edges)
     if noise.precision is not None and found.fits:

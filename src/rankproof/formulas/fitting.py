@@ -1,4 +1,4 @@
-"""Fitting a formula's constants: robust Levenberg-Marquardt, with the outer weights solved exactly."""
+"""Fitting constants: robust Levenberg-Marquardt, with the outer weights solved exactly."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -34,7 +34,7 @@ class Sample:
         return np.square(self.floor / self.units)
 
     def spread(self, residual: Array) -> Array:
-        """The variance by which to judge each row: wide for an outlier, which then counts little."""
+        """The variance by which to judge each row: wide for an outlier, so it counts little."""
         squares = np.square(residual / self.units)
         middle = len(squares) // 2
         return squares + (6 * np.partition(squares, middle)[middle] + self._floor_squared)  # type: ignore[no-any-return]
@@ -130,6 +130,7 @@ class Fit:
             return
         jacobian = self.jacobian() * self._weights
         columns, slopes = jacobian[: len(self._linear)], jacobian[len(self._linear) :]
+        self.sample.work += len(slopes) // 6
         scales = np.sqrt(np.vecdot(slopes, slopes)) + 1e-150
         slopes /= scales[:, None]
         # Only what the outer weights can't do counts. For a nearly straight link that is so

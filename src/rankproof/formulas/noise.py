@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rankproof.formulas.expressions import MEASURES, NORMS, Expr, field, norm
+from rankproof.formulas.expressions import MEASURES, NORMS, Expr, field, find, norm
 from rankproof.formulas.measures import Array
 from rankproof.formulas.precision import Precision, precisions, sensitivity
 from rankproof.formulas.printing import show
 from rankproof.formulas.table import Table, is_number
 from rankproof.formulas.tape import Trace
 
-MOST_QUANTISATION = 0.012
+MOST_QUANTISATION = 0.008
 """The typical error of 8-bit vectors stays below this share of a measure's natural size."""
 _MOST_NOISE_SHARE = 0.3
 """Of the spread of the scores. Beyond it, too little is explained to name a formula."""
@@ -68,7 +68,9 @@ def _quantised(expr: Expr, table: Table, level: Noise) -> Noise | None:
     scale = sensitivity(Trace(expr, table))
     shares = np.nan_to_num(np.abs(level.residual) / scale, nan=np.inf)
     typical, most = np.quantile(shares, [0.5, 0.97], method="lower")
-    if not 0 < typical < MOST_QUANTISATION or level.precision is None:
+    # A blend of bases can come close to almost any measure, so it has to come closer.
+    limit = MOST_QUANTISATION / (1 if len(find(expr, *MEASURES)) < 2 else 10)
+    if not 0 < typical < limit or level.precision is None:
         return None
     # Quantisation noise has longer tails than a normal distribution, but not endless ones.
     bound = float(min(3 * most, 25 * typical))
@@ -81,7 +83,10 @@ def _pattern(table: Table, noise: Noise) -> str:
     rows = np.flatnonzero(~noise.missed)
     rows = rows[:: len(rows) // _TESTED_ROWS + 1]
     table, errors = table.take(rows), (noise.residual / noise.tolerance)[rows]
-    errors = errors - errors.mean()
+    errors = errors - np.median(errors)
+    limit = 3 * np.median(np.abs(errors))  # So that no few rows make a pattern.
+    errors = np.clip(errors, -limit, limit)
+    errors -= errors.mean()
     total = errors @ errors + 1e-300
     if len(rows) < 30:
         return "too few rows to tell noise from a pattern"

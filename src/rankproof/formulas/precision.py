@@ -60,6 +60,8 @@ class Precision:
         for node in trace.nodes:
             if node.op not in ("const", "param", "field", "is") and trace.reaches(node):
                 total += finite(np.abs(trace.slope(node) * trace.value(node)))
+            if node.op == "if" and node.args[1].op == "param":  # It may stand for an exact 0.
+                total += 4 * np.abs(trace.slope(node))
         total *= self.arithmetic
         total += through_measures * self.quantisation
         if self.vector_decimals is not None:

@@ -16,9 +16,11 @@ from rankproof.formulas.expressions import (
     Expr,
     call,
     find,
+    lift,
     norm,
     param,
     replace,
+    walk,
 )
 from rankproof.formulas.measures import Array, length
 from rankproof.formulas.noise import Noise
@@ -33,7 +35,7 @@ from rankproof.formulas.search.gates import tested
 from rankproof.formulas.search.vocabulary import Vocabulary
 from rankproof.formulas.table import Side, Table
 from rankproof.formulas.tape import finite
-from rankproof.formulas.terms import factors_of, substitute
+from rankproof.formulas.terms import Term, factors_of, substitute
 
 _MOST_RIVALS = 6
 _PROBES = 400
@@ -125,8 +127,13 @@ def unit_forms(expr: Expr, table: Table) -> list[Expr]:
     if np.abs(lengths - 1).max() > 2e-3 or not used:
         return []
     forms = []
-    for cosine, square in ((COS, 2 - 2 * COS), (DOT, 2 - 2 * DOT), (1 - L2SQ / 2, L2SQ)):
-        forms.append(tidy(replace(expr, {COS: cosine, DOT: cosine, L2SQ: square, L2: square**0.5})))
+    for target in (COS, DOT, L2SQ):
+        cosine: list[Term] = [(1.0, (target,))] if target != L2SQ else [(1.0, ()), (-0.5, (L2SQ,))]
+        square = [(1.0, (L2SQ,))] if target == L2SQ else [(2.0, ()), (-2.0, (target,))]
+        form = replace(expr, {L2: L2SQ**0.5})
+        for base, terms in ((COS, cosine), (DOT, cosine), (L2SQ, square)):
+            form = substitute(form, base, terms) if base != target and base in walk(form) else form
+        forms.append(tidy(replace(form, {each: lift(each.value) for each in find(form, "param")})))
     return [form for form in forms if show(form) != show(expr)]
 
 

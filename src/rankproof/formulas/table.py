@@ -65,6 +65,8 @@ class Table:
     ids: Sequence[Any] | None = None
     origin: "tuple[Table, Array] | None" = None
     """The table that these rows were taken from, and their positions in it."""
+    fits_lists: bool = False
+    """While searching: min-max scaling stands for each list's best line through its scores."""
     known: dict[Expr, Any] = field(default_factory=dict)
 
     @classmethod
@@ -126,7 +128,7 @@ class Table:
             return self.known[expr]
         if expr.op in VALUES:
             return VALUES[expr.op](*map(self.value, expr.args))
-        if self.origin and expr.op in LIST_OPERATIONS:
+        if self.origin and expr.op in LIST_OPERATIONS and not self.fits_lists:
             found = self.origin[0].value(expr)[self.origin[1]]
         else:
             found = self.apply(expr, *map(self.value, expr.args))
@@ -155,19 +157,26 @@ class Table:
         if op == "rank":
             return self._ranks(arguments[0] * np.ones(len(self)))
         if op == "minmax":
-            low, high = self.list_range(arguments[0] * np.ones(len(self)))
-            return np.where(high > low, (arguments[0] - low) / (high - low), 1.0)
+            zero, slope, level = self.list_line(arguments[0] * np.ones(len(self)))
+            return (arguments[0] - zero) * slope + level
         return np.float64(self.dim) if op == "dim" else np.arange(float(self.dim))
 
     def cells(self, name: str) -> list[Any]:
         return [row.get(name) for row in self.metadata or [{}] * len(self)]
 
-    def list_range(self, values: Array) -> tuple[Array, Array]:
-        """The least and the greatest of `values` in each row's list."""
+    def list_line(self, values: Array) -> tuple[Array, Array, Array]:
+        """For each row, how its list is rescaled: `(value - zero) * slope + level`."""
+        if self.fits_lists:
+            lists = self.lists
+            sizes = np.bincount(lists)
+            zero, level = ((np.bincount(lists, x) / sizes)[lists] for x in (values, self.scores))
+            rise = np.bincount(lists, (values - zero) * (self.scores - level))
+            return zero, (rise / (np.bincount(lists, (values - zero) ** 2) + 1e-300))[lists], level
         low, high = np.full((2, self.lists.max() + 1), [[np.inf], [-np.inf]])
         np.fmin.at(low, self.lists, values)
         np.fmax.at(high, self.lists, values)
-        return low[self.lists], high[self.lists]
+        low, high = low[self.lists], high[self.lists]
+        return low, np.where(high > low, 1 / (high - low), 0.0), 1.0 * (high == low)
 
     def _ranks(self, values: Array) -> Array:
         """From 1, for the greatest value in its list."""

@@ -87,8 +87,7 @@ class Tape:
 
     def _rescaling_slope(self, _: int, value: Any, inner: Any) -> Any:
         """Of min-max scaling, with the list's two ends held still."""
-        low, high = self.table.list_range(inner * np.ones(len(self.table)))
-        return 1 / (high - low)
+        return self.table.list_line(inner * np.ones(len(self.table)))[1]
 
 
 class Trace:
@@ -115,8 +114,7 @@ class Trace:
     def slope_by_argument(self, node: Expr, at: int) -> measures.Array:
         arguments = [self.value(each) for each in node.args]
         if node.op == "minmax":
-            low, high = self.table.list_range(arguments[0])
-            return finite(self.slope(node) / (high - low))
+            return finite(self.slope(node) * self.table.list_line(arguments[0])[1])
         if node.op == "if":
             arguments[0] = arguments[0] > 0
         return finite(self.slope(node) * SLOPES[node.op](at, self.value(node), *arguments))

@@ -49,7 +49,8 @@ class Python(Code):
         return f"number(metadata, {self.literal(name)})"
 
     def category(self, name: str, level: object) -> str:
-        return f"metadata.get({self.literal(name)}) {'is' if level is None else '=='} {self.literal(level)}"
+        test = "is" if level is None else "=="
+        return f"metadata.get({self.literal(name)}) {test} {self.literal(level)}"
 
     def symbol(self, op: str) -> str:
         return {"dim": "len(q)", "pi": "math.pi"}.get(op) or super().symbol(op)

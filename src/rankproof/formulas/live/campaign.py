@@ -194,7 +194,7 @@ class Campaign:
                     metadata,
                 )
                 wide = replace(
-                    precision, quantisation=max(20 * precision.quantisation, MOST_QUANTISATION)
+                    precision, quantisation=max(20 * precision.quantisation, 2 * MOST_QUANTISATION)
                 )
                 far = np.abs(table.evaluate(found.expr) - scores) > wide.tolerance(
                     found.expr, table

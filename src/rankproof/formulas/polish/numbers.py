@@ -62,7 +62,11 @@ def _rationals(value: float, margin: float) -> Iterator[Form]:
     divisor = shortest_decimal(1 / high, 1 / low)
     if abs(divisor) > 0.01:
         extra = 0.7 if divisor.is_integer() else 3
-        yield digits_cost(divisor) + extra, lift(math.copysign(1, value)) / abs(divisor), 1 / divisor
+        yield (
+            digits_cost(divisor) + extra,
+            lift(math.copysign(1, value)) / abs(divisor),
+            1 / divisor,
+        )
     if 0.01 < abs(value) < 100:
         ratio = Fraction(value).limit_denominator(99)
         if low <= ratio <= high:

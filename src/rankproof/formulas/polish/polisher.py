@@ -66,7 +66,7 @@ class Polisher:
     def simplest(self) -> Expr:
         self._shorten()
         dim = self.words.table.dim
-        peers = [each for each in self.others if each.cost < self.fit.cost + 5][:4]
+        peers = [each for each in self.others if each.cost < self.fit.cost + 9][:6]
         written = [(self.written(fit), fit) for fit in [self.fit, *peers]]
         best, fit = min(written, key=lambda each: written_cost(each[0], dim))
         self.others = [each for each in [self.fit, *self.others] if each is not fit]
@@ -85,6 +85,7 @@ class Polisher:
                     exchanges.other_links(screen, 1),
                     rebuilding.collapses(screen, Sites(screen.expr, screen.trace), self.words),
                     rebuilding.other_lengths(screen, self.words),
+                    rebuilding.plain_scalings(screen.expr, self.words),
                 )
                 self.others = list(self.fitting(moves, self.fit.cost + COMPARABLE))
                 found = next(iter(self.others), None)

@@ -63,6 +63,8 @@ def _product(factors: tuple[Expr, ...]) -> Expr:
     if len(varying) == 1 and varying[0].op == "if" and varying[0].args[1:] == (ONE, ZERO):
         size = join("mul", lift(abs(number)), *rest[:-1] if rest[-1] == varying[0] else ())
         return join("mul", lift(1 if number > 0 else -1), call("if", varying[0].args[0], size, 0))
+    if number == 0.5 and [factor.op for factor in rest] == ["add"]:
+        return rest[0] / 2
     return join("mul", lift(number), *rest)
 
 

@@ -23,28 +23,36 @@ _MOST_DEPTH = 4
 
 
 class Descent:
-    def __init__(self, sample: Sample, misses: Callable[[Fit], Array], budget: int) -> None:
+    def __init__(self, sample: Sample, misses: Callable[[Fit], Array]) -> None:
         """`misses` says which rows a fit leaves unexplained."""
         self.sample = sample
         self.words = Vocabulary(sample.table)
         self.misses = misses
-        self.budget = budget
-        self.detours: list[tuple[float, Fit]] = []
+        self.path: list[Fit] = []
+        """Every formula that a run has passed through."""
+        self._detours: list[tuple[float, Fit]] = []
         """Moves that lost their race, and by what share of the winner's gain."""
 
-    def run(self, fit: Fit) -> Fit:
-        fit = self.settle(fit)
-        while self.sample.work < self.budget and np.isfinite(fit.loss):
-            better = self._move(fit) if self.misses(fit).any() else None
+    def run(self, fit: Fit, effort: int) -> Fit:
+        limit = self.sample.work + effort
+        self.path.append(fit := self.settle(fit))
+        while self.sample.work < limit and np.isfinite(fit.loss) and self.misses(fit).any():
+            better = self._move(fit)
             if better is None:
                 break
-            fit = better
+            self.path.append(fit := better)
         return fit
+
+    def next_detour(self) -> Fit | None:
+        """The nearest loser that wasn't just the winner in another form."""
+        self._detours = sorted((d for d in self._detours if d[0] > 0.1), key=lambda d: d[0])
+        return self._detours.pop(0)[1] if self._detours else None
 
     def _move(self, fit: Fit) -> Fit | None:
         screen = Screen(fit)
         sites = Sites(fit.expr, screen.trace)
         finalists: list[Fit] = []
+        self.sample.work += self.sample.table.dim // 3  # What screening the elements costs.
 
         def gain() -> float:
             finalists.sort(key=lambda each: each.length)
@@ -54,15 +62,21 @@ class Descent:
             finalists += self.race(self._splits(screen, sites, 2))
             screen.attend_to_outliers()
         if gain() < _DECISIVE:
-            finalists += self.race(chain(self._splits(screen, sites, 1), self._likely(screen, sites)))
+            finalists += self.race(
+                chain(self._splits(screen, sites, 1), self._likely(screen, sites))
+            )
         # Near the end any added curve gains much, and would bury the right exchange.
         if gain() < _DECISIVE or (screen.is_close and self.misses(finalists[0]).any()):
             finalists += self.race(self._exchanges(screen, sites))
         if gain() < _DECISIVE / 2:
-            finalists += self.race(chain(self._splits(screen, sites, 2), self._unlikely(screen, sites)))
+            finalists += self.race(
+                chain(self._splits(screen, sites, 2), self._unlikely(screen, sites))
+            )
         if gain() < _WORTHWHILE:
-            return None
-        self.detours += [((each.length - finalists[0].length) / gain(), each) for each in finalists[1:]]
+            return next((each for each in finalists[:4] if not self.misses(each).any()), None)
+        self._detours += [
+            ((each.length - finalists[0].length) / gain(), each) for each in finalists[1:]
+        ]
         return self.shorten(finalists[0])
 
     def _splits(self, screen: Screen, sites: Sites, breadth: int) -> Iterator[Fit]:
@@ -95,6 +109,7 @@ class Descent:
             exchanges.other_links(screen, 2),
             rebuilding.collapses(screen, sites, self.words),
             rebuilding.other_lengths(screen, self.words),
+            rebuilding.plain_scalings(screen.expr, self.words),
         )
 
     def _unlikely(self, screen: Screen, sites: Sites) -> Iterator[Fit]:

@@ -132,7 +132,7 @@ def _input(factor: Expr) -> Expr | None:
     terms = [term for term in terms_of(total) if term[1]]
     if not terms or not terms[0][0]:
         return None
-    inner = sum_of(times(terms, 1 / terms[0][0])[1:] + [(1.0, terms[0][1])])
+    inner = sum_of([*times(terms, 1 / terms[0][0])[1:], (1.0, terms[0][1])])
     only = find(inner, *_LEAVES)
     # Nested links of a norm, an element or a field are exchanged whole.
     return only[0] if len(only) == 1 and not find(inner, *MEASURES, "if") else inner
@@ -172,7 +172,7 @@ def other_prefixes(screen: Screen) -> Iterator[Expr]:
     """Each base over the prefix that suits it best, found by a scan of every length."""
     q, c = screen.table.pairs
     for old in factors_of(screen.expr):
-        if old.op not in MEASURES or old.args:
+        if old.op not in MEASURES:
             continue
         slope, value = screen.trace.slope(old), screen.trace.value(old)
         rows = slice(max(200, 2**17 // screen.table.dim))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from copy import copy
 from itertools import product
 
 import numpy as np
@@ -40,7 +41,7 @@ def new_gates(screen: Screen, sites: Sites, words: Vocabulary, breadth: int) -> 
     pulls = levers * screen.residual
     pulls -= mass * pulls.sum(axis=1, keepdims=True)
     found = []
-    for quantity in gate_quantities(pulls, words, 3 * breadth):
+    for quantity in gate_quantities(pulls, words, 3 * breadth) + find(screen.expr, *MEASURES):
         x = screen.table.evaluate(quantity)
         order = np.argsort(x)
         pulled, share = np.cumsum(pulls[:, order], axis=1), np.cumsum(mass[:, order], axis=1)
@@ -142,6 +143,12 @@ def _forms(screen: Screen, site: Site, base: Expr, rows: Array, breadth: int) ->
 
 def outcomes(expr: Expr, condition: Expr, table: Table) -> tuple[Array, Array]:
     """The scores if the condition held on every row, and if it held on none."""
+    for node in find(expr, "minmax")[:1]:  # Each row changes alone, so its list's ends stay.
+        names = [Expr("held", name=name) for name in ("zero", "slope", "level")]
+        ends = table.list_line(table.evaluate(node.args[0]))
+        table = copy(table)
+        table.known = table.known | dict(zip(names, ends, strict=True))
+        expr = replace(expr, {node: (node.args[0] - names[0]) * names[1] + names[2]})
     held, failed = (replace(expr, {condition: call("<", 0, truth)}) for truth in (1, 0))
     return table.evaluate(held), table.evaluate(failed)
 

@@ -6,7 +6,16 @@ import numpy as np
 
 from rankproof.formulas.expressions import MEASURES, NORMS, Expr, call, param
 from rankproof.formulas.measures import Array
-from rankproof.formulas.search.links import DECAYS, IDENTITY, LINKS, POWER, SMOOTH, Link, line
+from rankproof.formulas.search.links import (
+    CLAMPS,
+    DECAYS,
+    GENTLE,
+    IDENTITY,
+    LINKS,
+    POWER,
+    Link,
+    line,
+)
 from rankproof.formulas.search.screening import Screen
 from rankproof.formulas.search.sites import Site, Sites, leads
 from rankproof.formulas.search.vocabulary import Vocabulary
@@ -16,8 +25,8 @@ from rankproof.formulas.terms import Term, sum_of, terms_of, times, without
 
 def links_for(quantity: Expr) -> tuple[Link, ...]:
     if quantity.op == "field":
-        return IDENTITY, *LINKS, *DECAYS
-    return IDENTITY, *(LINKS if quantity.op in MEASURES else SMOOTH)
+        return IDENTITY, *GENTLE, *CLAMPS, *DECAYS
+    return IDENTITY, *(LINKS if quantity.op in MEASURES else GENTLE)
 
 
 def new_parts(screen: Screen, sites: Sites, words: Vocabulary, breadth: int) -> Iterator[Expr]:

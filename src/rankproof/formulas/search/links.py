@@ -94,6 +94,14 @@ def _peaks(power: int) -> Callable[[Span], Starts]:
 _POWERS = (-2, -1, -0.5, -0.2, 0.2, 0.5, 1.5, 2, 3, 5)
 IDENTITY = Link(lambda x: x, _only_if(lambda s: True))
 POWER = Link(lambda x, p: x ** param(p), _powers(lambda s: s.low >= 0, *_POWERS))
+SIGMOID = Link(
+    lambda x, k, m: call("sigmoid", line(x, k, m)),
+    lambda s: [
+        (k / s.spread, -k / s.spread * centre + 1e-6)
+        for k in (0.01, 0.05, 0.3, 1, 3)
+        for centre in (0, s.middle - 2 * s.spread, s.middle, s.middle + 2 * s.spread)
+    ],
+)
 SMOOTH = (
     POWER,
     Link(
@@ -101,8 +109,8 @@ SMOOTH = (
         lambda s: [(k,) for k in s.rates() if not s.is_remote],
     ),
     Link(
-        lambda x, k, m: call("exp", line(x, k, m)),
-        lambda s: [(k, -k * s.high) for k in s.rates() if s.is_remote],
+        lambda x, k, m: call("exp", param(k) * _gap(x, m)),
+        lambda s: [(k, -s.high) for k in s.rates() if s.is_remote],
     ),
     Link(lambda x, k, m: line(x, k, m) ** -1, Span.positive_lines),
     Link(lambda x, k, m: call("log", line(x, k, m)), Span.positive_lines),
@@ -110,16 +118,9 @@ SMOOTH = (
         lambda x, k, m, p: line(x, k, m) ** param(p),
         lambda s: [(k, m, p) for k, m in s.positive_lines() for p in (-2, 0.5, 2, 3.5)],
     ),
-    Link(
-        lambda x, k, m: call("sigmoid", line(x, k, m)),
-        lambda s: [
-            (k / s.spread, -k / s.spread * centre + 1e-6)
-            for k in (0.01, 0.05, 0.3, 1, 3)
-            for centre in (0, s.middle - 2 * s.spread, s.middle, s.middle + 2 * s.spread)
-        ],
-    ),
+    SIGMOID,
     Link(lambda x: call("log", x), _only_if(lambda s: s.low > 0)),
-    Link(lambda x: call("acos", x), _only_if(lambda s: -1 <= s.low and s.high <= 1)),
+    Link(lambda x: call("acos", x), _only_if(lambda s: s.low >= -1 and s.high <= 1)),
     Link(lambda x: x**2, _only_if(lambda s: s.low < 0)),
     Link(lambda x: x**3, _only_if(lambda s: s.low < 0)),
     Link(lambda x: x**-1, _only_if(lambda s: s.low < 0)),
@@ -145,3 +146,5 @@ DECAYS = (
 )
 LINKS = SMOOTH + CLAMPS
 COMMON = (IDENTITY, *SMOOTH[:7])
+GENTLE = tuple(link for link in SMOOTH if link is not SIGMOID)
+"""For anything but a base, where a steep sigmoid would only be a gate in disguise."""

@@ -14,6 +14,8 @@ from rankproof.formulas.expressions import (
     DOT,
     MEASURES,
     NORMS,
+    ONE,
+    ZERO,
     Expr,
     call,
     find,
@@ -40,12 +42,13 @@ from rankproof.formulas.terms import (
 def collapses(screen: Screen, sites: Sites, words: Vocabulary) -> Iterator[Expr]:
     """One link of one base, in the place of terms that are more than that."""
     piles = [site for site in sites.link if site.place.holder is None]
-    piles = [site for site in piles if any(f.args for _, own in site.inner for f in own)]
+    piles = [site for site in piles if len(site.inner) > 1 or any(f.args for f in site.inner[0][1])]
     piles = [s for s in piles if not involves(sum_of(s.inner), *NORMS, "element", "field")]
     for site in piles:
         used = find(sum_of(site.inner), *MEASURES)
         options = []
-        for base in dict.fromkeys([*used, *words.bases]):
+        alike = [Expr(op, each.args, each.value) for each in used for op in MEASURES]
+        for base in dict.fromkeys([*alike, *words.bases]):
             x = screen.table.evaluate(base)
             if matches := screen.replacements(site.slope, site.value, x, COMMON):
                 options.append((matches, base))
@@ -95,20 +98,49 @@ def other_lengths(screen: Screen, words: Vocabulary) -> Iterator[Expr]:
                     yield substitute(expr, old, [(1.0, (new, *kept))])
 
 
+def plain_scalings(expr: Expr, words: Vocabulary) -> Iterator[Expr]:
+    """A power of one norm, in the place of all that depends on the query, or on the candidate."""
+    for side in "qc":
+        own = [factor for factor in factors_of(expr) if _sides(factor) == {side}]
+        if not any(not _is_norm_power(factor, side) and factor.op not in NORMS for factor in own):
+            continue
+        terms = [(weight, without(factors, *own)) for weight, factors in terms_of(expr)]
+        for each in words.norms:
+            if each.name == side:
+                yield sum_of(times(terms, 1.0, each ** param(-0.5)), outermost=True)
+
+
+def _sides(factor: Expr) -> set[str]:
+    leaves = find(factor, *MEASURES, *NORMS, "element", "field", "is")
+    return {leaf.name if leaf.op in (*NORMS, "element") else "" for leaf in leaves}
+
+
 def _is_norm_power(factor: Expr, side: str) -> bool:
     return factor.op == "pow" and factor.args[0].op in NORMS and factor.args[0].name == side
 
 
 def with_plain_gate(expr: Expr) -> Expr | None:
     """The formula with one gate written as a gate, if it has one in disguise."""
+    for place in all_places(expr):
+        terms = place.terms
+        for at, (weight, own) in enumerate(terms):
+            for power in own:  # x / |x| is a step at 0.
+                is_inverse = power.op == "pow" and abs(power.args[1].value + 1) < 1e-3
+                if is_inverse and power.args[0].op == "abs" and (x := power.args[0].args[0]) in own:
+                    rest = without(own, power, x)
+                    step = [(2 * weight, (*rest, indicator(call(">", x, 0)))), (-weight, rest)]
+                    return place.put([*terms[:at], *step, *terms[at + 1 :]])
     terms = terms_of(expr)
-    for at, (weight, own) in enumerate(terms):
-        for power in own:  # x / |x| is a step at 0.
-            is_inverse = power.op == "pow" and abs(power.args[1].value + 1) < 1e-3
-            if is_inverse and power.args[0].op == "abs" and (x := power.args[0].args[0]) in own:
-                rest = without(own, power, x)
-                step = [(2 * weight, (*rest, indicator(call(">", x, 0)))), (-weight, rest)]
-                return sum_of([*terms[:at], *step, *terms[at + 1 :]], outermost=True)
+    for factor in factors_of(expr):  # a + b * [condition] is a factor with two values.
+        sides = (
+            sorted(terms_of(factor), key=lambda term: len(term[1])) if factor.op == "add" else []
+        )
+        if [len(own) for _, own in sides] == [0, 1] and sides[1][1][0].args[1:] == (ONE, ZERO):
+            plain, extra, gate = sides[0][0], sides[1][0], sides[1][1][0]
+            if plain:
+                return substitute(
+                    expr, factor, [(plain, (multiplier(gate.args[0], 1 + extra / plain),))]
+                )
     # A factor that multiplies no base only adds, and its constants would run away.
     for gate in dict.fromkeys(factor for _, own in terms for factor in own):
         is_multiplier = gate.op == "if" and gate.args[1].op == "param" and not gate.args[2].args
@@ -148,4 +180,6 @@ def _plain(factor: Expr) -> Expr:
     if factor.op == "if":
         return factor if factor.args[1].op == "param" else multiplier(factor.args[0], 1.0)
     norms = find(factor, *NORMS)
-    return norms[0] ** param(0.01) if norms and not _is_norm_power(factor, norms[0].name) else factor
+    return (
+        norms[0] ** param(0.01) if norms and not _is_norm_power(factor, norms[0].name) else factor
+    )

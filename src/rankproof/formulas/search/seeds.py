@@ -42,7 +42,9 @@ def is_rescaled(table: Table) -> bool:
     slack = (high - low) * 1e-6
     spans = [np.ptp(table.scores[rows]) >= high - low - slack for rows in lists[:200]]
     inside = (table.scores > low + slack) & (table.scores < high - slack)
-    ends_are_single = min((table.scores == end).sum() for end in (low, high)) <= 1.2 * len(table.groups)
+    ends_are_single = min((table.scores == end).sum() for end in (low, high)) <= 1.2 * len(
+        table.groups
+    )
     inside_differ = len(np.unique(table.scores[inside])) > 2 * max(map(len, table.groups))
     if len(lists) > 3 and not inside_differ:
         return False  # Every list has the same scores, which come from ranks.

@@ -94,7 +94,11 @@ class Sites:
             return Site(place, inner, outer, others, finite(slope * self._product(1, outer)), value)
 
         has_base = any(leads(factors) for _, factors in terms)
-        scalers = [without(factors, *leads(factors)) for _, factors in terms if leads(factors) or not has_base]
+        scalers = [
+            without(factors, *leads(factors))
+            for _, factors in terms
+            if leads(factors) or not has_base
+        ]
         singles = [(factor,) for factors in scalers for factor in factors]
         self.addition += [site((), outer) for outer in dict.fromkeys([(), *scalers, *singles])]
         for chosen in dict.fromkeys(_subsets(terms)):

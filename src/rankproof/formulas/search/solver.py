@@ -1,26 +1,26 @@
 """The whole search: sampling, restarts, and going back for the rows that a formula misses."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
-from rankproof.formulas.expressions import Expr, call, param
-from rankproof.formulas.fitting import Fit, Sample
+from rankproof.formulas.expressions import Expr, call, find, param
+from rankproof.formulas.fitting import Fit
 from rankproof.formulas.measures import Array
-from rankproof.formulas.noise import assess
+from rankproof.formulas.noise import Noise, assess
 from rankproof.formulas.precision import Precision, evident_precision
-from rankproof.formulas.search import exchanges, rebuilding, seeds
-from rankproof.formulas.search.descent import Descent
+from rankproof.formulas.search import exchanges, seeds
+from rankproof.formulas.search.restarts import Restarts
 from rankproof.formulas.search.screening import Screen
 from rankproof.formulas.table import Table
-from rankproof.formulas.terms import sum_of, terms_of
+from rankproof.formulas.terms import sum_of, terms_of, times
 
 SAMPLE_ROWS = 500
 MOST_FREE_WEIGHTS = 2048
 _ROWS_PER_WEIGHT = 1.5
 _ADDED_ROWS = 120
 _ROUNDS = 4
+_FAINT_NOISE = 0.003
 
 
 class Solver:
@@ -29,151 +29,106 @@ class Solver:
     def __init__(self, table: Table, effort: int) -> None:
         self.table = table
         self.effort = effort
-        self.tried = 0
-        """How many formulas have been fitted."""
         self._precision = evident_precision(table.scores)
         self._order = np.random.default_rng(0).permutation(len(table))
-        self._relative = False
         self.rows = self._order[:0]
         """The rows of the sample."""
 
-    def solve(self, start: Expr | None = None, rows: Array | None = None) -> Fit:
-        """`start` is a formula to go on from, and `rows` are to be part of the sample."""
-        scores = self.table.scores
-        rescaled = seeds.is_rescaled(self.table)
-        levels = [] if rescaled else list(seeds.plateaus(scores))
-        on_slope = ~np.isin(scores, levels)
-        self.rows = self._whole_lists() if rescaled else self._spread(on_slope)[:SAMPLE_ROWS]
-        if rows is not None:
-            self.rows = np.union1d(self.rows, rows[on_slope[rows]])
-        fit = self._search(start)
+    def solve(self, start: Expr | None = None) -> Expr:
+        """`start` is a formula to go on from."""
+        if seeds.is_rescaled(self.table):
+            self.rows = self._whole_lists()
+            return self._mend(self._search(start or self._before_rescaling()))
+        levels = list(seeds.plateaus(self.table.scores))
+        on_slope = ~np.isin(self.table.scores, levels)
+        self.rows = self._spread(on_slope)[:SAMPLE_ROWS]
+        expr = self._search(start)
         if levels:
             self.rows = np.union1d(self.rows, self._spread(~on_slope)[: len(self.rows) // 3 + 3])
-            descent = self._descent()
-            clamped = [Fit(expr, descent.sample).advance(4) for expr in _clamped(fit.expr, levels)]
-            fit = descent.run(min(clamped, key=lambda each: each.length))
-        return self._mend(fit)
+            search = self._restarts(self.rows)
+            trials = [Fit(e, search.sample, search.sample.trust(e)) for e in _clamped(expr, levels)]
+            best = min((trial.advance(4) for trial in trials), key=lambda trial: trial.length)
+            expr = search.descend(best.expr).expr
+        return self._mend(expr)
 
-    def _mend(self, fit: Fit) -> Fit:
+    def _restarts(self, rows: Array, *, fits_lists: bool = False) -> Restarts:
+        table = self.table.take(rows)
+        table.fits_lists = fits_lists
+        return Restarts(table, self._precision, self.effort)
+
+    def _search(self, start: Expr | None, *, fits_lists: bool = False) -> Expr:
+        search = self._restarts(self.rows, fits_lists=fits_lists)
+        table = search.sample.table
+        best: Fit | None = None
+        for attempt, fit in enumerate(search.attempts(start)):
+            noise = assess(fit.expr, table)
+            if self._settles(noise) or not search.descent.misses(fit).any():
+                return fit.expr
+            if best is None or fit.length < best.length - 1:
+                best = fit
+                weighted = (
+                    None if attempt > 2 or fits_lists else self._with_free_weights(fit, noise)
+                )
+                if weighted is not None:
+                    return weighted
+            # Noise or stray rows are believed only once the likeliest other causes have failed.
+            has_tried_enough = attempt >= (1 if fit.cost < 60 else 4)
+            if noise.precision and has_tried_enough and fit.length < best.length + 10:
+                break
+        if best is None or not (fits_lists or assess(best.expr, table).precision):
+            best = search.plainest()
+        return best.expr
+
+    def _settles(self, noise: Noise) -> bool:
+        return noise.precision in (self._precision, Precision()) and not noise.missed.any()
+
+    def _before_rescaling(self) -> Expr | None:
+        """An error at either end of a list would spoil all of it, so each list gets its own line."""
+        expr = self._search(None, fits_lists=True)
+        table = self._restarts(self.rows, fits_lists=True).sample.table
+        for node in find(expr, "minmax")[:1]:
+            slope = table.list_line(table.evaluate(node.args[0]))[1]
+            inner = sum_of(times(terms_of(node.args[0]), 1.0 if np.median(slope) > 0 else -1.0))
+            low, high = float(table.scores.min()), float(table.scores.max())
+            return sum_of([(high - low, (call("minmax", inner),)), (low, ())], outermost=True)
+        return None
+
+    def _mend(self, expr: Expr) -> Expr:
         """Add the rows that the sample lacks and the formula misses, and go on."""
         for _ in range(_ROUNDS):
-            if len(self.rows) == len(self.table):
-                break
-            noise = assess(fit.expr, self.table)
-            missed = noise.missed.copy()
+            noise = assess(expr, self.table)
+            missed = noise.missed
             missed[self.rows] = False
             if noise.precision is None or not missed.any():
                 break
-            earlier = self.rows
-            self.rows = np.union1d(self.rows, self._spread(missed)[:_ADDED_ROWS])
-            descent = self._descent()
-            mended = descent.run(Fit(fit.expr, descent.sample, descent.sample.trust(fit.expr)))
-            if assess(mended.expr, self.table).missed.sum() >= noise.missed.sum():
-                self.rows = earlier
+            rows = np.union1d(self.rows, self._spread(missed)[:_ADDED_ROWS])
+            mended = self._restarts(rows).descend(expr).expr
+            if assess(mended, self.table).missed.sum() >= noise.missed.sum():
                 break
-            fit = mended
-        return fit
+            expr, self.rows = mended, rows
+        return expr
 
-    def _search(self, start: Expr | None) -> Fit:
-        best: Fit | None = None
-        sample = None
-        for attempt, found in enumerate(self._attempts(start)):
-            sample = sample or found.sample
-            fit = found if found.sample is sample else Fit(found.expr, sample, sample.trust(found.expr))
-            noise = assess(found.expr, found.sample.table)
-            is_exact = noise.precision and not noise.precision.quantisation and not noise.missed.any()
-            if is_exact and (noise.precision == self._precision or noise.precision == Precision()):
-                return found
-            if best is None or fit.length < best.length - 1:
-                best = fit
-            # Noise or stray rows are believed only once the likeliest other causes have failed.
-            if noise.precision and attempt >= 2 and fit.length < best.length + 10:
-                break
-            if self.tried >= self.effort:
-                break
-        return self._with_free_weights(best or found)
-
-    def _attempts(self, start: Expr | None) -> Iterator[Fit]:
-        sizes = np.abs(self.table.scores[self.rows])
-        one_sign = abs(np.sign(self.table.scores[self.rows]).sum()) == len(sizes)
-        self._relative = one_sign and np.quantile(sizes, 0.9) > 300 * np.quantile(sizes, 0.1)
-        descent = self._descent()
-        if start is not None:
-            yield self._run(descent, Fit(start, descent.sample, descent.sample.trust(start)))
-        quantities = seeds.first_quantities(descent.words)
-        first = seeds.lines(quantities, descent.sample)
-        if self._relative:
-            yield self._run(descent, self._through_logarithm(quantities, descent))
-        fit = self._run(descent, first[0] if quantities else first[-1])
-        yield fit
-        yield self._with_free_weights(fit)
-        restarts = [Fit(each, descent.sample) for each in rebuilding.skeletons(fit.expr, descent.words)]
-        yield self._run(descent, restarts[0])
-        if one_sign and not self._relative:
-            yield self._run(descent, self._through_logarithm(quantities, descent))
-        by_rank = seeds.lines(seeds.reciprocal_ranks(descent.words), descent.sample)[0]
-        if quantities and by_rank.loss < first[0].loss - 5:
-            yield self._run(descent, by_rank)
-        for seed in [restarts[1], *first[1:7]]:
-            yield (fit := self._run(descent, seed))
-            descent.detours.sort(key=lambda detour: detour[0])
-            detour = next((each for each in descent.detours if each[0] > 0.1), None)
-            if detour and seed is not restarts[1]:
-                descent.detours.remove(detour)
-                yield self._run(descent, detour[1])
-            skeleton = next(rebuilding.skeletons(fit.expr, descent.words))
-            yield self._run(descent, Fit(skeleton, descent.sample))
-
-    def _run(self, descent: Descent, fit: Fit) -> Fit:
-        before = descent.sample.work
-        descent.budget = before + self.effort // 5
-        fit = descent.run(fit)
-        self.tried += descent.sample.work - before
-        return fit
-
-    def _through_logarithm(self, quantities: list[Expr], descent: Descent) -> Fit:
-        """Factors and exponentials are a plain sum there, however wide their range."""
-        sample = descent.sample
-        sizes = np.abs(sample.target)
-        floor = self._precision.floor(sample.target, sizes) / sizes * 30
-        logs = Sample(sample.table, np.log(sizes), np.ones(len(sizes)), floor)
-        inner = Descent(logs, lambda fit: np.abs(fit.residual) > 10 * floor, 0)
-        found = self._run(inner, seeds.lines(quantities, logs)[0])
-        product = seeds.exponential(found.expr, float(np.sign(sample.target[0])))
-        return Fit(product, sample, descent.sample.trust(product))
-
-    def _with_free_weights(self, fit: Fit) -> Fit:
+    def _with_free_weights(self, fit: Fit, noise: Noise) -> Expr | None:
         """A weight for each dimension takes many rows, so it is left for when little else works."""
         dim = self.table.dim
-        if dim > min(len(self.table) / _ROWS_PER_WEIGHT, MOST_FREE_WEIGHTS) or self._weighed(fit):
-            return fit
+        if dim > min(len(self.table) / _ROWS_PER_WEIGHT, MOST_FREE_WEIGHTS):
+            return None
+        if noise.precision and noise.precision.quantisation < _FAINT_NOISE:
+            return None
         rows = np.union1d(self.rows, self._order[: 3 * dim])
-        descent = self._descent(rows)
-        wider = Fit(fit.expr, descent.sample).advance(10)
-        trials = [Fit(expr, descent.sample) for expr in exchanges.weightings(Screen(wider), dim)]
-        best = min((trial.advance(2) for trial in trials), key=lambda t: t.loss, default=wider)
-        # So many weights explain a share of any residual by chance.
-        by_chance = -1.5 * 100 * np.log(1 - dim / len(rows))
-        if best.loss > wider.loss - by_chance - 30:
-            return fit
+        search = self._restarts(rows)
+        wider = Fit(fit.expr, search.sample).advance(10)
+        options = list(exchanges.weightings(Screen(wider), dim))[:4]
+        trials = [Fit(expr, search.sample).advance(2) for expr in options]
+        best = min(trials, key=lambda trial: trial.loss, default=wider)
+        by_chance = -150 * np.log(1 - dim / len(rows))  # What so many weights explain of anything.
+        if best.loss > wider.loss - by_chance - 70:
+            return None
+        expr = search.descend(best.expr).expr
+        if assess(expr, search.sample.table).precision is None:
+            return None
         self.rows = rows
-        descent.budget = max(self.effort * 30 // dim, 50)
-        return descent.run(best)
-
-    def _weighed(self, fit: Fit) -> bool:
-        return any(isinstance(node.value, tuple) for node in fit.params)
-
-    def _descent(self, rows: Array | None = None) -> Descent:
-        table = self.table.take(self.rows if rows is None else rows)
-        sample = make_sample(table, self._precision, relative=self._relative)
-        # On a coarse grid a wrong formula can pass, so the search goes on for as long as it gains.
-        coarse = self._precision.step > table.scores.std() / 50
-        goal = replace(self._precision, step=0.0) if coarse else self._precision
-
-        def misses(fit: Fit) -> Array:
-            return ~(np.abs(fit.residual) <= goal.tolerance(fit.expr, table))
-
-        return Descent(sample, misses, self.effort // 5)
+        return expr
 
     def _spread(self, wanted: Array) -> Array:
         """The wanted rows in random order, taking from each list in turn."""
@@ -190,19 +145,11 @@ class Solver:
         most = max(20, SAMPLE_ROWS // len(self.table.groups))
         for rows in self.table.groups:
             ordered = rows[np.argsort(self.table.scores[rows])]
-            chosen += ordered[
-                np.linspace(0, len(rows) - 1, min(len(rows), most)).astype(int)
-            ].tolist()
+            kept = np.linspace(0, len(rows) - 1, min(len(rows), most)).astype(int)
+            chosen += ordered[kept].tolist()
             if len(chosen) >= SAMPLE_ROWS:
                 break
         return np.array(chosen)
-
-
-def make_sample(table: Table, precision: Precision, *, relative: bool = False) -> Sample:
-    sizes = np.abs(table.scores)
-    typical = float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
-    units = sizes + precision.rounding(sizes) + 1e-130 if relative else np.full(len(table), typical)
-    return Sample(table, table.scores, units, precision.floor(table.scores, units))
 
 
 def _clamped(expr: Expr, levels: list[float]) -> Iterator[Expr]:
