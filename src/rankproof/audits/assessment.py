@@ -77,10 +77,15 @@ class Assessment:
         return math.fsum(recalls) / len(recalls) if recalls else None
 
     @cached_property
+    def misplaced(self) -> int:
+        """How many hits come below one that they beat."""
+        faults = (fault for ranking in self.rankings for fault in ranking.faults)
+        return sum(fault.kind == FaultKind.WRONG_ORDER for fault in faults)
+
+    @cached_property
     def other_metric(self) -> Metric | None:
         """The metric that orders every list rightly, if the run's own often doesn't."""
-        kinds = [fault.kind for ranking in self.rankings for fault in ranking.faults]
-        if kinds.count(FaultKind.WRONG_ORDER) < max(_BEYOND_CHANCE, len(self.answers) // 10):
+        if self.misplaced < max(_BEYOND_CHANCE, len(self.answers) // 10):
             return None
         table, pools = self.table, [answer.ids for answer in self.answers]
         has_zeros = not (table.items.lengths.all() and all(table.query_lengths))

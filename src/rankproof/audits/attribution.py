@@ -207,12 +207,18 @@ class Attribution:
             self._blame(query, "unknown")
         elif suspects and staleness.proven and staleness.is_only_fault:
             self._blame(query, "stale")
-        elif suspects and (staleness.is_suspected or staleness.proven or not side.has_scores):
+        elif self._could_be_stale(side, bool(suspects)):
             self._blame(query, "stale", () if staleness.proven else suspects)
             self._blame(query, "retrieval", slip[:1])
             self.undecided.update(("stale", "retrieval"))
         else:
             self._blame(query, "retrieval", slip[:1])
+
+    def _could_be_stale(self, side: Side, has_suspects: bool) -> bool:
+        if not side.has_scores:
+            return has_suspects or self.staleness[self.after].is_suspected
+        staleness = self.staleness[side]
+        return has_suspects and (staleness.is_suspected or bool(staleness.proven))
 
     def _is_tie_to_engine(self, query: int, side: Side, slip: Slip) -> bool:
         """Whether the engine's own scores, though sound, can't tell the two items apart."""

@@ -122,7 +122,7 @@ def _summary(
 ) -> str:
     total = counted(len(runs), "query")
     if not causes:
-        return f"Nothing changed: the same hits come in the same order for all {total}."
+        return f"Nothing changed in {total}: the same hits come in the same order."
     # The sentence is about what fails the diff.
     main = next((cause for cause in causes if not cause.allowed), causes[0])
     reason, action = explainer.explain(main.cause, main.ids)
@@ -167,6 +167,8 @@ def _notes(runs: Comparison) -> list[str]:
     notes = list(runs.notes)
     if (runs.before.reading is None) != (runs.after.reading is None):
         notes.append("Only one run has scores, so a change of scale would go unseen.")
+    if not runs.edits.common:
+        notes.append("The corpora have no id in common. Do both runs name their items alike?")
     if runs.edits.hides_edits:
         notes.append("Every document's vector moved, so only content hashes could show an edit.")
     if count := runs.edits.edited_in_vain:

@@ -99,6 +99,6 @@ def _describe(drift: Drift, stretch: Floats) -> str:
         text = "moved by a rotation (the angles between them are kept)"
     else:
         text = f"moved into a new geometry (median cosine with the old vector {cosine:.3f})"
-    if drift.kind != "noise" and np.median(np.abs(stretch)) > 0.05:
+    if np.median(np.abs(stretch)) > 0.15:
         return f"{text} and changed in length ({ratio})"
     return text

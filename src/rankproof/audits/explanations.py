@@ -69,6 +69,11 @@ class Explainer:
                 "A stale item that never comes back looks like a miss. Reading those items back "
                 "from the engine would decide."
             )
+        if cause == "retrieval" and any(s.run.misplaced and not s.run.reading for s in sides):
+            return (
+                "Hits are out of order, which stale vectors from before both runs would also "
+                "explain. The engine's scores would decide."
+            )
         statuses = {side.run.reading and side.run.reading.status for side in sides}
         if cause == "retrieval" and "approximate" in statuses and len(statuses) > 1:
             return (

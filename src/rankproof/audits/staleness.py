@@ -5,6 +5,7 @@ looks like any other miss. It is suspected when earlier vectors account for near
 or when the lists mostly keep the earlier order where the new vectors reverse it.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -28,7 +29,8 @@ class Staleness:
         side, table = self.side, self.earlier and self.earlier.new_queries_only
         self._old_panels = side.panels_of(table) if table else None
         self.proven: set[Id] = set().union(*side.outdated, *side.unexplained)
-        self._fresh: set[Id] = set().union(*side.sound) - self.proven
+        shown = set().union(*side.sound) if side.has_scores else set(self._risen())
+        self._fresh: set[Id] = shown - self.proven
         self._unseen: set[Id] = set().union(*side.unexplained)
         """Items served from a vector that neither run holds."""
 
@@ -93,6 +95,10 @@ class Staleness:
             ranks = {item_id: rank for rank, item_id in enumerate(now.ids)}
             last, panel = len(ranks), self.side.panels[query]
             earlier = [item for item in was.best if self.side.may_see(query, item)]
+            if self._old_panels:  # What today's query would find among the earlier vectors.
+                old, pool = self._old_panels[query], dict.fromkeys([*earlier, *now.best, *now.ids])
+                known = [i for i in pool if self.side.may_see(query, i) and self.other.holds(i)]
+                earlier = sorted(known, key=lambda item: -old[item].true)[: len(now.best)]
             for old_winner, new_winner in inversions(earlier, now.best):
                 places = ranks.get(old_winner, last), ranks.get(new_winner, last)
                 if places[0] != places[1] and panel.beats(new_winner, old_winner):
@@ -100,6 +106,15 @@ class Staleness:
                     slip = new_winner, old_winner
                     kept += places[0] < places[1] and bool(self.accounts_for(query, slip))
         return reversals >= _ENOUGH_REVERSALS and kept >= _KEPT_ORDER * reversals
+
+    def _risen(self) -> Iterator[Id]:
+        """Hits that deserve their place, and that their earlier vectors would leave far behind."""
+        for query, old in enumerate(self._old_panels or ()):
+            answer, now = self.side.answers[query], self.side.panels[query]
+            for item in set(answer.ids).intersection(answer.best) if len(answer.best) > 1 else ():
+                first, last = now[answer.best[0]].true, now[answer.best[-1]].true
+                if self.other.holds(item) and old[item].true < last - (first - last):
+                    yield item
 
     def _may_be_old(self, item_id: Id) -> bool:
         moved = self.earlier is not None and item_id in self.earlier.origins

@@ -20,7 +20,7 @@ from rankproof.contract import Id, Matrix, Request, Results, Vector
 from rankproof.exact.filters import Columns, Filter, filter_columns, plain
 from rankproof.exact.table_search import TableSearch
 from rankproof.files import Skipped, VectorTable
-from rankproof.runs.audit import Part, RunWriter
+from rankproof.runs.audit import Part, RunWriter, encoded
 
 CONTENT_HASH = "content_hash"
 
@@ -123,7 +123,7 @@ class Survey:
         self.gathered.skipped += block.skipped
         if len(block):
             span = range(block.start, block.start + len(block))
-            ids = span if block.ids is None else msgspec.json.encode(block.ids)
+            ids = span if block.ids is None else encoded(block.ids)
             self.gathered.blocks.append(_Measured(ids, lengths(block.vectors), prints))
 
     def _prune(self) -> set[Id]:

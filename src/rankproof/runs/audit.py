@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from rankproof.contract import Id, InvalidInput, Matrix, Metric
+from rankproof.contract import Id, InvalidInput, Matrix, Metric, describe_id
 from rankproof.engines.traits import ScoreScale
 from rankproof.exact.filters import Columns, Filter
 from rankproof.judging import Precision
@@ -87,7 +87,7 @@ class RunWriter:
         name = _part_name(self._parts)
         np.save(self._private / f"{name}.npy", vectors)
         np.save(self._private / f"{name}.fingerprints.npy", fingerprints)
-        (self._private / f"{name}.json").write_bytes(msgspec.json.encode(part))
+        (self._private / f"{name}.json").write_bytes(encoded(part))
         self._parts += 1
 
     def finish(self, record: Record, evidence: dict[str, Any]) -> None:
@@ -96,7 +96,7 @@ class RunWriter:
             np.save(self._private / "scores.npy", record.scores)
         scored = record.scores is not None
         contents = _Contents(record.settings, record.answers, scored, self._parts)
-        (self._private / "answers.json").write_bytes(msgspec.json.encode(contents))
+        (self._private / "answers.json").write_bytes(encoded(contents))
         write_json(self._folder / "evidence.json", evidence)
 
 
@@ -137,6 +137,13 @@ class SavedRun:
         ):
             raise InvalidInput(f"{path} has shape {array.shape}, which doesn't fit its run.")
         return array
+
+
+def encoded(content: Any) -> bytes:
+    try:
+        return msgspec.json.encode(content)
+    except UnicodeEncodeError as error:
+        raise InvalidInput(f"{describe_id(error.object)} is not valid Unicode text.") from None
 
 
 def _part_name(number: int) -> str:
