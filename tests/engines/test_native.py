@@ -4,6 +4,9 @@ If one of these fails, the engine has been fixed: generate the engine matrix aga
 """
 
 import math
+import signal
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -13,43 +16,51 @@ from tests.engines.setups import gaussian
 
 need = pytest.importorskip
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-ALL = ["faiss", "hnswlib", "usearch", "chroma", "qdrant", "lancedb", "milvus", "sqlite_vec", "duckdb", "pgvector", "redis"]
+INTEGER_IDS = ("faiss", "hnswlib", "usearch", "qdrant", "qdrant_local")
+TEXT_IDS = ("chroma", "lancedb", "milvus", "sqlite_vec", "duckdb", "pgvector", "redis")
+
+
+def filled(name, vectors, metric="cosine", reverse=False, **options):
+    """A search of `vectors` whose hits are (row number, score)."""
+    as_id = int if name in INTEGER_IDS else "{:04}".format
+    rows = [(as_id(row), list(map(float, vector))) for row, vector in enumerate(vectors)]
+    upsert, search = getattr(native, name)(len(vectors[0]), metric, **options)
+    upsert(rows[::-1] if reverse else rows)
+    return lambda *request, **more: [(int(key), s) for key, s in search(*request, **more)]
 
 
 def ids_of(hits):
     return [key for key, _ in hits]
 
 
-@pytest.mark.parametrize("name", ALL)
+@pytest.mark.parametrize("name", [*INTEGER_IDS, *TEXT_IDS])
 def test_ties_do_not_follow_ids(name):
-    rows = [(key, [1.0, 0.0]) for key in range(10, 40)]
-    tops = [ids_of(getattr(native, name)(each, 2)([1.0, 0.0], 3)) for each in (rows, rows[::-1])]
-    assert tops != [[10, 11, 12]] * 2
+    searches = [filled(name, [[1, 0]] * 30, reverse=reverse) for reverse in (False, True)]
+    assert [ids_of(search([1.0, 0.0], 3)) for search in searches] != [[0, 1, 2]] * 2
 
 
 @pytest.mark.parametrize("name", ["hnswlib", "usearch", "redis"])
 def test_one_nan_row_spoils_the_healthy_ones(name):
-    rows, queries = list(enumerate(gaussian(30, 8), 1)), gaussian(50, 8, seed=1)
-    clean = getattr(native, name)(rows, 8)
-    spoiled = getattr(native, name)([(0, [math.nan] * 8), *rows], 8)
+    vectors, queries = gaussian(30, 8), gaussian(50, 8, seed=1)
+    clean, spoiled = filled(name, vectors), filled(name, [[math.nan] * 8, *vectors])
     assert any(
-        [key for key in ids_of(spoiled(query, 11)) if key][:10] != ids_of(clean(query, 11))[:10]
+        [row - 1 for row in ids_of(spoiled(query, 11)) if row][:10] != ids_of(clean(query, 11))[:10]
         for query in queries
     )
 
 
 @pytest.mark.parametrize("name", ["hnswlib", "chroma", "lancedb", "sqlite_vec"])
 def test_a_tiny_vector_has_a_cosine_distance_far_below_zero(name):
-    ((_, distance),) = getattr(native, name)([(1, [3e-25, 4e-25])], 2)([3.0, 4.0], 1)
+    ((_, distance),) = filled(name, [[3e-25, 4e-25]])([3.0, 4.0], 1)
     assert distance < -1e5
 
 
 def test_qdrant_edge_leaves_a_short_vector_unnormalised():
-    assert native.qdrant([(1, [3e-4, 0.0])], 2)([1.0, 0.0], 1) == [(1, pytest.approx(3e-4))]
+    assert filled("qdrant", [[3e-4, 0]])([1.0, 0.0], 1) == [(0, pytest.approx(3e-4))]
 
 
 def test_qdrant_local_mode_answers_a_repeated_query_differently():
-    search = native.qdrant_local([(1, [1e-25, 0.0])], 2)
+    search = filled("qdrant_local", [[1e-25, 0]])
     scores = [search([1.0, 0.0], 1)[0][1] for _ in range(3)]
     assert scores[0] < 1e-6
     assert scores[-1] == pytest.approx(1)
@@ -80,7 +91,7 @@ def test_langchains_inner_product_relevance_is_inverted(store):
     ("name", "metric", "query"), [("hnswlib", "cosine", [1.0] * 5), ("milvus", "l2", [1.0])]
 )
 def test_a_query_of_the_wrong_dimension_is_answered(name, metric, query):
-    assert getattr(native, name)(list(enumerate(gaussian(5, 4))), 4, metric)(query, 2)
+    assert filled(name, gaussian(5, 4), metric)(query, 2)
 
 
 def test_faiss_l2_depends_on_the_batch_size():
@@ -100,10 +111,25 @@ def test_a_narrow_filter_starves_faiss_hnsw():
 
 
 def test_pgvector_hnsw_gives_short_lists():
-    search = native.pgvector(list(enumerate(gaussian(1000, 8))), 8, hnsw=True)
+    search = filled("pgvector", gaussian(1000, 8), hnsw=True)
     assert len(search([1.0] * 8, 100)) == 40
-    assert len(search([1.0] * 8, 10, where="mod(id, 100) = 0")) < 5
+    assert len(search([1.0] * 8, 10, allowed=[f"{row:04}" for row in range(0, 1000, 100)])) < 5
 
 
 def test_usearch_ignores_its_radius():
-    assert native.usearch([(1, [-1.0, 0.0])], 2)([1.0, 0.0], 1, 0.1) == [(1, 2.0)]
+    assert filled("usearch", [[-1, 0]])([1.0, 0.0], 1, 0.1) == [(0, 2.0)]
+
+
+def test_hnswlib_cannot_reach_every_row_under_the_inner_product():
+    search = filled("hnswlib", [[length, length] for length in range(50, 0, -1)], "dot")
+    with pytest.raises(RuntimeError, match="contiguous 2D array"):
+        search([1.0, 1.0], 50)
+
+
+def test_an_empty_query_crashes_hnswlib():
+    need("hnswlib")
+    program = (
+        "import hnswlib, numpy; index = hnswlib.Index('cosine', 5); index.init_index(1)\n"
+        "index.add_items([[1, 2, 3, 4, 5]]); index.knn_query(numpy.float32([[]]))"
+    )
+    assert subprocess.run([sys.executable, "-c", program]).returncode == -signal.SIGSEGV

@@ -123,6 +123,12 @@ def floats(vectors: Any, dtype: Any = np.float32) -> NDArray[Any]:
         return np.array(vectors, dtype, order="C")
 
 
+def unrounded(vectors: Any) -> NDArray[Any]:
+    """For an engine that does its own casting, and may refuse what doesn't fit."""
+    array = np.array(vectors, order="C")
+    return array if array.dtype == np.float32 else floats(array, np.float64)
+
+
 def columns(items: Sequence[Item]) -> tuple[list[Any], NDArray[np.float32]]:
     return [item[0] for item in items], floats([item[1] for item in items])
 

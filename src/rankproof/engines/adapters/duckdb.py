@@ -16,6 +16,7 @@ from rankproof.engines.adapters.base import (
     Where,
     floats,
     quoted,
+    unrounded,
 )
 from rankproof.engines.protocol import Item
 from rankproof.extras import require
@@ -64,7 +65,7 @@ class Duckdb(Adapter):
         self._db.execute(f"CREATE TABLE items (id VARCHAR PRIMARY KEY, embedding {self._type})")
 
     def upsert(self, items: Sequence[Item]) -> None:
-        vectors = floats([item[1] for item in items], self.precision)
+        vectors = unrounded([item[1] for item in items])
         cells = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
         self._db.register("batch", pa.table({"id": [item[0] for item in items], "vector": cells}))
         self._db.execute("INSERT OR REPLACE INTO items FROM batch")
@@ -91,7 +92,7 @@ class Duckdb(Adapter):
             field = quoted(self._one_of("filter column", name, self._fields))
             terms[f"{field} IS NOT DISTINCT FROM ?"] = value
         family = "list" if self._type.endswith("[]") else "array"
-        score = f"{family}_{_FUNCTIONS[self.metric]}({self._column}, ?::{self._type})"
+        score = f"{family}_{_FUNCTIONS[self.metric]}({self._column}, ?::DOUBLE[]::{self._type})"
         statement = (
             f"SELECT {self._id}, {score} AS rankproof_score FROM {self._table} "
             f"WHERE {' AND '.join([f'{self._column} IS NOT NULL', *terms])} "

@@ -12,9 +12,9 @@ from rankproof.engines.adapters.base import (
     Adapter,
     Hits,
     Number,
-    floats,
     pages,
     threads_for,
+    unrounded,
 )
 from rankproof.engines.protocol import Item
 from rankproof.extras import require
@@ -81,7 +81,7 @@ class Usearch(Adapter):
         self.precision = "float32" if kept_as == "float64" else kept_as  # Distances are float32.
 
     def upsert(self, items: Sequence[Item]) -> None:
-        ids, vectors = [item[0] for item in items], floats([item[1] for item in items], self._float)
+        ids, vectors = [item[0] for item in items], unrounded([item[1] for item in items])
         self.delete(ids)
         self._index.add(ids, vectors, threads=threads_for(len(ids), every_core=0))
 
@@ -93,7 +93,7 @@ class Usearch(Adapter):
         return self.search_many([query], k, threshold)[0]
 
     def search_many(self, queries: Any, k: int, threshold: float | None = None) -> list[Hits]:
-        matrix = floats(queries, self._float)
+        matrix = unrounded(queries)
         radius = math.inf if threshold is None else threshold
         threads = threads_for(len(matrix) * len(self._index), every_core=0)
         found = self._index.search(matrix, k, radius, exact=not self.approximate, threads=threads)

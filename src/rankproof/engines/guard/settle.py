@@ -31,7 +31,7 @@ from rankproof.judging.tolerance import Tolerance, lengths
 _SPARE = 6  # Rows beyond k in the first request. Most searches need no second.
 _GROWTH = 4
 _COMMON_CAP = 4096  # Some engines refuse a larger k.
-_FEW_ALLOWED = 256  # So few are fetched sooner than an engine can filter.
+_FEW = 256  # Rows that cost less to fetch than a filter, or a miss by an index, would.
 
 
 class Unsettled(RuntimeError):
@@ -58,7 +58,7 @@ class Search:
         is_small = pool is not None and len(pool) <= k + self.limit
         ceiling = k + self.limit if pool is None else min(k + self.limit, len(pool))
         if is_small:
-            ceiling = min(ceiling, self._worth_asking())
+            ceiling = min(ceiling, self._worth_asking(ceiling))
         asked, doubt = k + max(_SPARE, k // 4), ""
         while not (is_small and asked >= ceiling):
             asked = min(asked, ceiling)
@@ -80,11 +80,12 @@ class Search:
             return None
         return self.rows.known if self.allowed is None else self.allowed
 
-    def _worth_asking(self) -> int:
+    def _worth_asking(self, size: int) -> int:
         """From this k on, scoring the whole of a small pool takes the engine's place."""
-        if self.allowed is not None and (self.rows.keeps_copy or len(self.allowed) <= _FEW_ALLOWED):
+        is_filtered = self.allowed is not None
+        if size <= _FEW and (is_filtered or self.traits.approximate):
             return 0
-        return _COMMON_CAP
+        return 0 if is_filtered and self.rows.keeps_copy else _COMMON_CAP
 
     def _ask(self, count: int, may_fail: bool) -> Answer:
         query = unit_rows(self.query) if self.request.metric == "cosine" else self.query.copy()
