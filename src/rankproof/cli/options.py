@@ -51,9 +51,12 @@ Labels = Annotated[
         help="A fact to record, such as the model or the tokenizer. Repeatable.",
     ),
 ]
-IdColumn = Annotated[str | None, _option("--id-column", help="The column that holds the ids.")]
+IdColumn = Annotated[
+    str | None, _option("--id-column", help="The column of ids, or '#' for row numbers.")
+]
 VectorColumn = Annotated[
-    str | None, _option("--vector-column", help="The column or array that holds the vectors.")
+    str | None,
+    _option("--vector-column", help="The vectors' column or array: NAME, 'PREFIX*' or FIRST:LAST."),
 ]
 SkipInvalid = Annotated[
     bool, _option("--skip-invalid", help="Leave out invalid vectors, and list them.")

@@ -78,8 +78,10 @@ def search(
         files.write_results(
             output, query_ids, found, metric=request.metric, queries=table, corpus=blocks
         )
-        summary = f"{found.counts.sum():,} hits for {len(found):,} queries"
-        print(f"Wrote {summary} to {output}", file=sys.stderr)
+        print(
+            f"Wrote {output}. Queries: {len(found):,}. Hits: {found.counts.sum():,}.",
+            file=sys.stderr,
+        )
     if as_json:
         files.write_json(sys.stdout, query_ids, found)
     elif not output:

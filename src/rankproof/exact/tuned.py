@@ -24,7 +24,7 @@ from rankproof.exact.workers import run_all
 
 _ENCODE_BYTES = 2**20  # A block is still in the cache when it is encoded after being copied.
 _GROUP_CODE_BYTES = 2**18  # So are a group's queries, while the items stream past.
-_GROUP_LIST_BYTES = 2**24
+_GROUP_LIST_BYTES = 2**25
 _GROUP_PRODUCTS = 2**38  # About a second's work, between progress reports and looks for Ctrl-C.
 _PRODUCTS_PER_THREAD = 2**22  # Less is done before another thread has woken up.
 _FIRST_TRY = 1024
@@ -112,7 +112,7 @@ class Codes:
 
         most = min(
             _GROUP_CODE_BYTES // row_cost,
-            _GROUP_LIST_BYTES // (128 * k),
+            _GROUP_LIST_BYTES // (16 * _room(k, vectors)),
             _GROUP_PRODUCTS // products,
         )
         groups = _split(len(queries), max(most, TILE_QUERIES), threads)
@@ -149,14 +149,14 @@ class Codes:
             _NO_INTEGERS if scope.id_ranks is None else scope.id_ranks,
             _NO_INTEGERS if scope.rows is None else _bit_set(scope.rows, len(vectors)),
         )
-        buckets, backwards = float(request.buckets or 0), self._backwards
+        buckets, backwards, room = float(request.buckets or 0), self._backwards, _room(k, vectors)
 
         def scan_group(queries: Matrix, kth_scores: Any, cursor: NDArray[np.int64]) -> Results:
             shape = len(queries), k
             hits = np.empty(shape, np.int64), np.empty(shape), np.empty(len(queries), np.int64)
             known = _NO_FLOATS if kth_scores is None else kth_scores
             own = np.array(queries, np.float64, order="C")
-            scan(*items, own, known, least, buckets, cursor, backwards, *hits)
+            scan(*items, own, known, least, buckets, room, cursor, backwards, *hits)
             return Results(*hits)
 
         return scan_group
@@ -169,6 +169,11 @@ def pair_scores(
     scores = np.empty(len(vectors))
     score_pairs(queries, query_rows, _read_only(vectors), METRICS.index(metric), scores)
     return scores
+
+
+def _room(k: int, vectors: Matrix) -> int:
+    """How many items a query may keep waiting. More survive the filter in more dimensions."""
+    return min(k * (8 + vectors.shape[1] // 48) + 1024, len(vectors))
 
 
 def _panels(capacity: int, depth: int, dtype: Any) -> NDArray[Any]:

@@ -5,41 +5,26 @@ bound, and again with the k-th best exact score. Items that reach it wait in a l
 and are scored as late as possible, because by then the cut has ruled most of them out.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from rankproof.exact.kernels.compiling import kernel, routine
-from rankproof.exact.kernels.cuts import merit_to_tie, score_at_least
+from rankproof.exact.kernels.cuts import merit_to_tie
 from rankproof.exact.kernels.encoding import L2, Array, Coding, encode_query, lower_bound
-from rankproof.exact.kernels.lanes import lowest_bit, prefetch, take_next
-from rankproof.exact.kernels.scoring import best_possible, exact_score, query_length
+from rankproof.exact.kernels.lanes import lowest_bit, take_next
 from rankproof.exact.kernels.selection import (
     Order,
-    make_heap,
-    ranks_before,
-    reached_by,
-    sink,
     sort_best_first,
 )
 from rankproof.exact.kernels.tile import PANEL, TILE_QUERIES, tile
+from rankproof.exact.kernels.waiting import Job, raise_cut, shorten, use_lowers
 
 STATE = np.dtype(
     [(name, np.float64) for name in ("constant", "slack", "factor", "kth_lower", "cut")]
     + [(name, np.int64) for name in ("exponent", "waiting", "lowers", "hits")]
 )
 _STRIPE_BYTES = 256 * 1024
-
-
-class Job(NamedTuple):
-    """One query's work in progress."""
-
-    query: Array
-    state: Any
-    waiting_rows: Array
-    waiting_uppers: Array
-    hit_rows: Array
-    hit_scores: Array
 
 
 @kernel
@@ -54,6 +39,7 @@ def scan(
     kth_scores: Array,
     threshold: float,
     buckets: float,
+    room: int,
     cursor: Array,
     backwards: bool,
     hit_rows: Array,
@@ -63,7 +49,8 @@ def scan(
     """Find each query's best hits among the stripes of panels that this call takes from `cursor`.
 
     `eligible` has a bit per row and `kth_scores` a signed score per query that k items elsewhere
-    are known to reach; either may be empty. `threshold` is signed too.
+    are known to reach; either may be empty. `threshold` is signed too. `room` is the length of
+    each waiting list.
     """
     frame = Coding(*coding)
     order = Order(frame.metric, buckets, id_ranks)
@@ -73,7 +60,7 @@ def scan(
     weights = np.zeros((padded, terms.shape[1]), np.float32)
     cuts = np.zeros(padded, np.float32)
     states = np.zeros(count, STATE)
-    waiting_rows = np.empty((count, min(8 * k + 1024, len(vectors)) + 2 * PANEL), np.int64)
+    waiting_rows = np.empty((count, room + PANEL), np.int64)
     waiting_uppers = np.empty(waiting_rows.shape, np.float32)
     lowers = np.empty((count, k + k // 2 + 8 + PANEL), np.float32)
     uppers = np.empty((TILE_QUERIES, PANEL), np.float32)
@@ -86,7 +73,7 @@ def scan(
         state.kth_lower = -np.inf
         state.cut = merit_to_tie(threshold, frame.metric, 0.0, state)
         if len(kth_scores):
-            _raise_cut(state, kth_scores[query], order)
+            raise_cut(state, kth_scores[query], order)
         cuts[query] = state.cut
 
     _sweep(
@@ -122,6 +109,7 @@ def _sweep(
     words, weights, cuts, uppers, masks = tile_arrays
     states, waiting_rows, waiting_uppers, lowers, hit_rows, hit_scores = lists
     count, k = hit_rows.shape
+    room = waiting_rows.shape[1] - PANEL
     panels = (len(vectors) + PANEL - 1) // PANEL
     stripe = _STRIPE_BYTES // (4 * PANEL * (codes.shape[1] + terms.shape[1])) + 1
     stripes = (panels + stripe - 1) // stripe
@@ -162,92 +150,12 @@ def _sweep(
                         known += lower > state.kth_lower
                     state.waiting, state.lowers = waiting, known
                     if known + PANEL > lowers.shape[1]:
-                        _use_lowers(state, lowers[query], k, order)
-                    if waiting + PANEL > waiting_rows.shape[1]:
-                        _make_room(job(query), vectors, threshold, order)
+                        use_lowers(state, lowers[query], k, order)
+                    if waiting > room:
+                        shorten(job(query), room // 2, vectors, threshold, order)
                     cuts[query] = state.cut
                 first += height
 
     for query in range(count):
-        _use_lowers(states[query], lowers[query], k, order)
-        _score_waiting(job(query), vectors, threshold, order)
-
-
-@routine
-def _raise_cut(state: Any, kth_score: float, order: Order) -> None:
-    state.cut = max(state.cut, merit_to_tie(kth_score, order.metric, order.buckets, state))
-
-
-@routine
-def _use_lowers(state: Any, lowers: Array, k: int, order: Order) -> None:
-    """Raise the cut to the k-th best lower bound, and forget the bounds at or below it."""
-    if state.lowers < k:
-        return
-    state.kth_lower = kth = reached_by(lowers[: state.lowers], k)
-    _raise_cut(state, score_at_least(kth, order.metric, state), order)
-    kept = 0
-    for position in range(state.lowers):
-        lowers[kept] = lower = lowers[position]
-        kept += lower > kth
-    state.lowers = min(kept, k + k // 8)
-
-
-@routine
-def _keep_reaching(job: Job, start: int, least: float) -> int:
-    """From `start` on, move the waiting items that reach `least` forward. Returns their end."""
-    rows, uppers, end = job.waiting_rows, job.waiting_uppers, start
-    for position in range(start, job.state.waiting):
-        row, upper = rows[position], uppers[position]
-        rows[position], uppers[position] = rows[end], uppers[end]
-        rows[end], uppers[end] = row, upper
-        end += upper >= least
-    return end
-
-
-@routine
-def _make_room(job: Job, vectors: Array, threshold: float, order: Order) -> None:
-    job.state.waiting = _keep_reaching(job, np.intp(0), job.state.cut)
-    if 2 * job.state.waiting > len(job.waiting_rows) - PANEL:
-        _score_waiting(job, vectors, threshold, order)
-
-
-@routine
-def _score_waiting(job: Job, vectors: Array, threshold: float, order: Order) -> None:
-    """Empty the waiting list into the hits. The k likeliest go first, to raise the cut early."""
-    state, scores, rows = job.state, job.hit_scores, job.hit_rows
-    k, start = len(rows), 0
-    length = query_length(job.query)
-    for likeliest in (True, False):
-        least = state.cut
-        if likeliest and state.waiting > k:
-            least = max(least, reached_by(job.waiting_uppers[: state.waiting], k))
-        stop = _keep_reaching(job, start, least)
-        for position in range(start, stop):
-            if position + 1 < stop:
-                upcoming = vectors[job.waiting_rows[position + 1]]
-                for element in range(0, len(upcoming), 64 // vectors.itemsize):
-                    prefetch(upcoming, element)
-            row = job.waiting_rows[position]
-            if job.waiting_uppers[position] < state.cut:
-                continue
-            if state.hits == k or threshold > -np.inf:
-                best = best_possible(job.query, length, vectors[row], order.metric)
-                if best < threshold or (
-                    state.hits == k and not ranks_before(best, row, scores[0], rows[0], order)
-                ):
-                    continue
-            score = exact_score(job.query, length, vectors[row], order.metric)
-            score = -score if order.metric == L2 else score
-            if score < threshold:
-                continue
-            if state.hits < k:
-                scores[state.hits], rows[state.hits] = score, row
-                state.hits += 1
-                if state.hits < k:
-                    continue
-                make_heap(scores, rows, k, order)
-            elif ranks_before(score, row, scores[0], rows[0], order):
-                sink(scores, rows, k, np.intp(0), score, row, order)
-            _raise_cut(state, scores[0], order)
-        start = stop
-    state.waiting = 0
+        use_lowers(states[query], lowers[query], k, order)
+        shorten(job(query), np.intp(0), vectors, threshold, order)

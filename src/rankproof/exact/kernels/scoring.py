@@ -43,7 +43,7 @@ def score_pairs(
 
 @routine
 def query_length(query: Array) -> Sum:
-    return _square_root(_products(query, query)[0])
+    return _square_root(_products(query, query, np.bool_(False))[0])
 
 
 @routine
@@ -73,7 +73,7 @@ def exact_score(query: Array, length: Sum, vector: Array, metric: int) -> float:
     if metric == L2:
         value = _square_root(_squared_distance(query, vector))
     else:
-        value, squares = _products(query, vector)
+        value, squares = _products(query, vector, metric == COSINE)
         if metric == COSINE:
             value = _quotient(value, length, _square_root(squares))
     high, low, error = value
@@ -134,13 +134,14 @@ def _fold(sums: Any, dim: int) -> Sum:
 
 
 @routine
-def _products(query: Array, vector: Array) -> tuple[Sum, Sum]:
-    """query · vector, and vector · vector."""
+def _products(query: Array, vector: Array, with_squares: Any) -> tuple[Sum, Sum]:
+    """query · vector, and if it is wanted, vector · vector."""
     products = squares = (zeros(), zeros(), zeros())
     for start in range(0, len(query), WIDTH):
         values = load(vector, start)
         products = _add_product(products, load(query, start), values)
-        squares = _add_product(squares, values, values)
+        if with_squares:
+            squares = _add_product(squares, values, values)
     return _fold(products, len(query)), _fold(squares, len(query))
 
 
