@@ -84,7 +84,7 @@ def test_a_breach_of_the_contract_fails_no_result_check(name):
     assert {kinds[check_id] for check_id in failures(MUTANTS[name].make())} == {"contract"}
 
 
-def test_refusing_everything_passes_nothing_much():
+def test_an_engine_that_refuses_everything_fails():
     def refuse(*_, **__):
         raise ValueError
 

@@ -17,7 +17,7 @@ def test_an_axis_spans_any_finite_values(values):
 
 def test_only_complete_recall_is_in_the_last_bar():
     bars = charts.recall_histogram([1.0, 1.0, 0.99, 0.3, 0.0], k=100).bars
-    assert [(bar.label, bar.count) for bar in bars] == [
+    assert [(bar.label, bar.total) for bar in bars] == [
         ("from 0.00", 1),
         ("from 0.30", 1),
         ("from 0.95", 1),

@@ -35,7 +35,7 @@ class ExactDraw(Draw):
         return super().count(min(wanted, _MOST_ANSWERS) if is_bulky else wanted, dim, least)
 
     def vectors(self, count: int, dim: int) -> Matrix:
-        rows = self._whole(count, dim) * 2.0 ** self.random.integers(3, size=(count, 1))
+        rows: Matrix = self._whole(count, dim) * 2.0 ** self.random.integers(3, size=(count, 1))
         # Whole numbers take the least room, and a cosine doesn't depend on length.
         return rows if self.metric == "cosine" and count > _MANY_ROWS else rows / _LENGTH
 
@@ -46,11 +46,11 @@ class ExactDraw(Draw):
         signs = self.random.choice([-1, 1], (count, dim))
         # Only rounding can take a score out of range, so that family needs lengths that do round.
         if dim < _FEWEST_DIMS or self.family == edges.parallel_vectors.__name__:
-            return signs * self.random.integers(1, _LARGEST + 1, (count, dim))
+            return np.asarray(signs * self.random.integers(1, _LARGEST + 1, (count, dim)))
         rows = np.empty((0, dim))
         while len(rows) < count:
             rows = np.concatenate([rows, self._attempts(count + 20, dim)])
-        return signs * self.random.permuted(rows[:count], axis=1) + 0.0  # No -0.0.
+        return np.asarray(signs * self.random.permuted(rows[:count], axis=1) + 0.0)  # No -0.0.
 
     def _attempts(self, count: int, dim: int) -> Matrix:
         """Draw all but three elements. Keep the rows that two more squares bring to the length."""

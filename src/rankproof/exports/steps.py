@@ -17,7 +17,7 @@ from rankproof.exports.exact_vectors import scores_exactly
 from rankproof.exports.schema import Answer, Item, Numbers, Step
 from rankproof.judging import Tolerance
 
-_ABOUT_REFUSALS = {Breach.ACCEPTED, Breach.REFUSED_EXTREME}
+ABOUT_REFUSALS = {Breach.ACCEPTED, Breach.REFUSED_EXTREME}
 _SMALLEST_SIZE = 2.0**-20
 """Steps around a score of zero are those at this size, since a CPU may flush subnormals."""
 
@@ -29,7 +29,7 @@ class Translator:
         self._model = Model(plan.traits.metric)
         self._tolerance = Tolerance(plan.traits.metric, dim, plan.precision)
         self._rules = rules
-        self._judges_hits = not _ABOUT_REFUSALS.intersection(rules)
+        self._judges_hits = not ABOUT_REFUSALS.intersection(rules)
 
     def translate(self, step: cases.Step) -> Iterator[Step]:
         match step:

@@ -12,13 +12,15 @@ from rankproof.contract import MAX_DIM, InvalidInput, Metric, as_metric
 from rankproof.engines import Capability, Traits
 from rankproof.exports import schema
 from rankproof.exports.exact_vectors import ExactDraw
-from rankproof.exports.steps import Translator
+from rankproof.exports.steps import ABOUT_REFUSALS, Translator
 from rankproof.judging import Precision
 
 _CAPABILITIES = frozenset(map(Capability, ("threshold", "delete", "batch", "filter", "paging")))
-_NEEDS_A_LIVE_ENGINE = {Breach.ROUNDED, Breach.TIE_UNSTABLE}
 _ABOUT_TIES = {Breach.TIE_ORDER, Breach.TIE_AT_CUT}
 _ABOUT_EXACT_SCORES = {Breach.EXCLUSIVE, Breach.BLURRED}
+_STATIC_RULES = (
+    _ABOUT_TIES | {Breach.OUT_OF_RANGE, Breach.K_ZERO, Breach.K_ABOVE_COUNT} | ABOUT_REFUSALS
+)
 
 
 @dataclass(frozen=True)
@@ -46,16 +48,16 @@ def static_checks(target: Target) -> list[schema.Check]:
         stateless=True,  # Its cases suit a store as well, and put bad items in every position.
     )
     plan = Plan(traits, precision=target.precision)
-    left_out = set(_NEEDS_A_LIVE_ENGINE)
-    if target.precision not in ("float32", "float64"):
-        left_out |= _ABOUT_EXACT_SCORES
+    rules = set(_STATIC_RULES)
+    if target.precision in ("float32", "float64"):
+        rules |= _ABOUT_EXACT_SCORES
     tags = map(str, count())
     return [
         schema.Check(
             check.id, check.kind, check.promise, sorted(_cases(check, plan, tags), key=_size)
         )
         for check in CHECKS
-        if not check.reason_to_skip(plan) and not left_out.intersection(check.breaches)
+        if not check.reason_to_skip(plan) and rules.issuperset(check.breaches)
     ]
 
 

@@ -94,7 +94,7 @@ class Bar(NamedTuple):
     left: float
     width: float
     height: float
-    count: int
+    total: int
     label: str
 
 
