@@ -6,7 +6,7 @@ and settings. If exact search agrees with both lists, the data did it, and the s
 the pair says which part. If it contradicts one, that run's engine did it.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -35,7 +35,7 @@ class Attribution:
             self.after: Staleness(self.after, self.before, runs),
         }
         self.causes: dict[int, set[CauseName]] = defaultdict(set)
-        self.culprits: dict[CauseName, Counter[Id]] = defaultdict(Counter)
+        self.culprits: dict[CauseName, list[Id | None]] = defaultdict(list)
         self.undecided: set[CauseName] = set()
         """Causes that were named together with a look-alike."""
         for query in range(len(runs)):
@@ -60,7 +60,7 @@ class Attribution:
 
     def _blame(self, query: int, cause: CauseName, items: Iterable[Id | None] = ()) -> None:
         self.causes[query].add(cause)
-        self.culprits[cause].update(item for item in items if item is not None)
+        self.culprits[cause].extend(items)
 
     def _explain_scores(self, query: int) -> None:
         """Scores can show a change that the ranks don't."""
@@ -136,10 +136,10 @@ class Attribution:
             self._blame_engine(query, side, slip)
         if slips:
             return
-        is_clear = was.beats(fallen, risen) or now.beats(risen, fallen)
         gaps = was[fallen].true - was[risen].true, now[risen].true - now[fallen].true
         moved = self._any_moved(query, (fallen, risen))
-        if not is_clear and not (moved and min(gaps) >= 0 < max(gaps)):
+        is_reversed = moved and min(gaps) >= 0 < max(gaps)
+        if not (is_reversed or was.beats(fallen, risen) or now.beats(risen, fallen)):
             self._blame(query, "ties")
         elif self.runs.same_metric:
             self._blame_vectors(query, (fallen, risen))

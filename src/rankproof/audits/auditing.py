@@ -21,7 +21,14 @@ from rankproof.engines import Breakdown, Capability, Engine, Refusal, Store, iso
 from rankproof.engines.secrets import public_options
 from rankproof.exact.cluster import map_shards
 from rankproof.exact.streaming import block_bytes
-from rankproof.files import ReadOptions, Skipped, VectorTable, read_queries, stream_vectors
+from rankproof.files import (
+    ReadOptions,
+    Skipped,
+    VectorTable,
+    count_rows,
+    read_queries,
+    stream_vectors,
+)
 from rankproof.judging import as_precision
 from rankproof.runs.audit import SavedRun, Settings
 from rankproof.runs.folder import require_free
@@ -93,6 +100,8 @@ def audit(
         table = _queries(queries, filters, reading)
         session = Session(source, table, _of_engine(settings, loaded, options), progress or _quiet)
         session.on_skip = on_skip  # Not the reader's, since the corpus may be read twice.
+        if progress and is_path(corpus) and scheduler is None:
+            session.rows = count_rows(corpus, reading)
         if scheduler is not None:
             session.cluster = lambda work, question: map_shards(
                 work, question, corpus, reading, block, scheduler, progress

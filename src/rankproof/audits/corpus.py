@@ -100,7 +100,8 @@ def collection_blocks(store: Store, name: str, options: ReadOptions) -> Iterator
 
 
 def saved_blocks(run: SavedRun) -> Iterator[VectorTable]:
-    for part, vectors, _ in run.parts():
+    for number, (part, prints) in enumerate(run.parts()):
+        vectors = run.vectors(number, len(prints))
         skipped = [Skipped("", 0, item_id, message) for item_id, message in part.skipped]
         table = VectorTable(vectors, part.ids, skipped, part.start, numbered=part.ids is None)
         table.columns = part.columns

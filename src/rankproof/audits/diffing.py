@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from statistics import fmean
@@ -90,7 +91,7 @@ def _causes(found: Attribution, explainer: Explainer, allowed: set[str]) -> list
         rows = [query for query, names in found.causes.items() if name in names]
         if not rows:
             continue
-        ids = [item_id for item_id, _ in found.culprits[name].most_common()]
+        ids = [item for item, _ in Counter(found.culprits[name]).most_common() if item is not None]
         reason, _ = explainer.explain(name, ids)
         causes.append(
             Cause(

@@ -6,6 +6,12 @@ from rankproof.audits.changes import Drift, DriftKind
 from rankproof.audits.measures import Floats, lengths
 from rankproof.contract import Matrix, unit_rows
 
+MOVES: dict[DriftKind, str] = {
+    "length": "changed in length only",
+    "noise": "moved by noise",
+    "rotation": "moved by a rotation",
+    "geometry": "moved into a new geometry",
+}
 SAMPLE = 600
 _ROUNDING = 1e-5
 """Unit vectors this close point the same way, but for float32 rounding in the model."""
@@ -36,7 +42,7 @@ def measure_drift(before: Matrix, after: Matrix, moved: int, total: int) -> Drif
         return drift
     drift.cosines = np.clip(np.vecdot(old, new), -1, 1).tolist()
     drift.kind = _kind(old, new, stretch, old_pairs, new_pairs)
-    drift.description = _describe(drift, stretch)
+    drift.description = f"{MOVES[drift.kind]} (median: {_figures(drift, stretch)})"
     return drift
 
 
@@ -88,17 +94,12 @@ def _kind(
     return "geometry"
 
 
-def _describe(drift: Drift, stretch: Floats) -> str:
-    cosine = float(np.median(drift.cosines))
-    ratio = f"median ratio {drift.length_ratio:.3g}"
-    if drift.kind == "length":
-        return f"changed in length only ({ratio})"
+def _figures(drift: Drift, stretch: Floats) -> str:
+    cosine, figures = float(np.median(drift.cosines)), []
     if drift.kind == "noise":
-        text = f"moved by noise (median 1 − cosine {1 - cosine:.2g})"
-    elif drift.kind == "rotation":
-        text = "moved by a rotation (the angles between them are kept)"
-    else:
-        text = f"moved into a new geometry (median cosine with the old vector {cosine:.3f})"
-    if np.median(np.abs(stretch)) > 0.15:
-        return f"{text} and changed in length ({ratio})"
-    return text
+        figures.append(f"1 − cosine {1 - cosine:.2g}")
+    elif drift.kind != "length":
+        figures.append(f"cosine {cosine:.3f} with the old vector")
+    if drift.kind == "length" or np.median(np.abs(stretch)) > 0.15:
+        figures.append(f"{drift.length_ratio:.3g} times the old length")
+    return ", ".join(figures)

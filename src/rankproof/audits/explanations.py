@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from rankproof.audits.attribution import Attribution
 from rankproof.audits.changes import CauseName, Difference, Drift
+from rankproof.audits.drift import MOVES
 from rankproof.audits.wording import counted, listed
 from rankproof.contract import Id
 
@@ -21,7 +22,7 @@ class Explainer:
 
     def explain(self, cause: CauseName, ids: list[Id]) -> tuple[str, str]:
         """What happened and what to do, as clauses."""
-        named = f" ({listed(ids)})" if ids else ""
+        named = f" (ids {listed(ids)})" if ids else ""
         match cause:
             case "ties":
                 return "only equal or indistinguishable scores moved", "break ties by id to stop it"
@@ -118,24 +119,25 @@ class Explainer:
         queries, documents = runs.query_drift, runs.edits.drift
         if not queries.moved and not documents.moved:
             return "the embeddings moved by a rounding error", "expect near-ties to swap"
-        labels = f" ({', '.join(map(str, self.labels))})" if self.labels else ""
         if queries.moved and documents.moved and queries.kind == documents.kind:
-            reason = f"the embeddings of both queries and documents {documents.description}"
+            reason = f"the embeddings of both queries and documents {_how(documents)}"
         else:
             drifts = (("query", queries), ("document", documents))
             reason = " and ".join(_moved(noun, drift) for noun, drift in drifts if drift.moved)
             if not (queries.moved and documents.moved):
                 reason += f" while the {'documents' if queries.moved else 'queries'} stayed"
+        if self.labels:
+            reason += f" ({', '.join(map(str, self.labels))})"
         if runs.edits.is_partial:
             verb = "re-embedded or edited" if "model" in self.found.undecided else "re-embedded"
             reason += (
                 f", and only part of the corpus was {verb} "
                 f"({documents.moved:,} of {documents.total:,} items)"
             )
-            return reason + labels, "embed the queries and the whole corpus with one model"
+            return reason, "embed the queries and the whole corpus with one model"
         if queries.moved and documents.moved:
-            return reason + labels, "if the new model is meant, judge its relevance and rebaseline"
-        return reason + labels, "check that both sides use one model, prefix, pooling and length"
+            return reason, "if the new model is meant, judge its relevance and save a new baseline"
+        return reason, "check the model, prefix, pooling and normalisation on that side"
 
     def _unknown(self) -> tuple[str, str]:
         for side in (self.found.before, self.found.after):
@@ -150,5 +152,9 @@ class Explainer:
 
 def _moved(noun: str, drift: Drift) -> str:
     if noun == "query" and drift.moved < drift.total:
-        return f"{drift.moved:,} of {drift.total:,} query embeddings {drift.description}"
-    return f"the {noun} embeddings {drift.description}"
+        return f"{drift.moved:,} of {drift.total:,} query embeddings {_how(drift)}"
+    return f"the {noun} embeddings {_how(drift)}"
+
+
+def _how(drift: Drift) -> str:
+    return MOVES.get(drift.kind, drift.description)

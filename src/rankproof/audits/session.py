@@ -35,6 +35,8 @@ class Session:
     settings: Settings
     progress: Progress
     notes: list[str] = field(default_factory=list)
+    rows: int | None = None
+    """The size of the corpus, if it is known beforehand."""
     on_skip: Callable[[Skipped], object] | None = None
     cluster: Callable[[Any, Question], Iterable[Any]] | None = None
     """Runs a function of the question and a shard's blocks on each worker."""
@@ -106,7 +108,7 @@ class Session:
         if self.cluster is None:
             for block in self.corpus.blocks():
                 survey.add(block, writer)
-                self.progress(survey.size, None)
+                self.progress(survey.size, self.rows)
         else:
             for part in self.cluster(survey_blocks, question):
                 survey.include(*part)

@@ -15,27 +15,30 @@ from rankproof.runs.audit import SavedRun
 
 class Snapshot:
     def __init__(self, path: Path | str) -> None:
-        run = SavedRun(path)
-        self.record = run.record
-        self.dim = run.record.queries.shape[1]
-        parts = [part for part in run.parts() if len(part[1])]
-        if not parts:
+        self._run = SavedRun(path)
+        self.record = self._run.record
+        self.dim = self.record.queries.shape[1]
+        parts = list(self._run.parts())
+        self._sizes = [len(prints) for _, prints in parts]
+        if not any(self._sizes):
             raise InvalidInput(f"{path} can't be read as a run: it holds no corpus.")
-        self._blocks = [vectors for _, vectors, _ in parts]
-        self._starts = np.cumsum([0, *map(len, self._blocks)])
-        self.fingerprints = np.concatenate([prints for _, _, prints in parts])
+        self._starts = np.cumsum([0, *self._sizes])
+        self._dtype = np.result_type(
+            *{self._run.vectors(*block).dtype for block in enumerate(self._sizes) if block[1]}
+        )
+        self.fingerprints = np.concatenate([prints for _, prints in parts])
         self.ids: Sequence[Id] = range(self._starts[-1])
-        if any(part.ids or part.start != at for (part, _, _), at in zip(parts, self._starts)):  # noqa: B905
+        if any(part.ids is not None for part, _ in parts):
             self.ids = [
                 item_id
-                for part, vectors, _ in parts
-                for item_id in part.ids or range(part.start, part.start + len(vectors))
+                for part, prints in parts
+                for item_id in part.ids or range(part.start, part.start + len(prints))
             ]
         self.columns: dict[str, list[Any]] = {}
-        for name in {name for part, _, _ in parts for name in part.columns}:
+        for name in {name for part, _ in parts for name in part.columns}:
             column = self.columns[name] = []
-            for part, vectors, _ in parts:
-                column += part.columns.get(name) or [None] * len(vectors)
+            for part, prints in parts:
+                column += part.columns.get(name) or [None] * len(prints)
 
     def name_items_as_text(self) -> None:
         """So that 12 meets "12" in a run that was read from another format."""
@@ -56,11 +59,11 @@ class Snapshot:
 
     def vectors(self, rows: Iterable[int] | Rows) -> Matrix:
         chosen = np.fromiter(rows, np.int64)
-        taken = np.empty((len(chosen), self.dim), np.result_type(*self._blocks))
+        taken = np.empty((len(chosen), self.dim), self._dtype)
         owners = np.searchsorted(self._starts, chosen, "right") - 1
         for block in np.unique(owners):
-            here = owners == block
-            taken[here] = self._blocks[block][chosen[here] - self._starts[block]]
+            here, vectors = owners == block, self._run.vectors(block, self._sizes[block])
+            taken[here] = vectors[chosen[here] - self._starts[block]]
         return taken
 
     def items(self, found: dict[Id, int]) -> Items:

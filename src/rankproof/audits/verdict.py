@@ -115,10 +115,7 @@ def _notes(
     kinds = {group.kind: group for group in faults}
     if STALE in kinds:
         stale = kinds[STALE].ids
-        notes.append(
-            f"The scores of {counted(len(stale), 'item')} don't belong to their current vectors, "
-            f"as with a stale cache or index: {listed(stale)}."
-        )
+        notes.append(f"The engine scores these items from outdated vectors: {listed(stale)}.")
     if scores.status == "approximate" and scores.max_error:
         notes.append(
             f"Scores are off throughout, by up to {scores.max_error:.2g}. Either the whole index "

@@ -55,7 +55,7 @@ def audit(
     from rankproof import audits
     from rankproof.reports.audit import print_audit
 
-    with progress("audit") as report:
+    with progress("Auditing") as report:
         result = audits.audit(
             sources[0] if len(sources) == 2 else None,
             sources[-1],

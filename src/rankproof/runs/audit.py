@@ -118,13 +118,16 @@ class SavedRun:
             self._array("scores", hits) if contents.scored else None,
         )
 
-    def parts(self) -> Iterator[tuple[Part, Matrix, NDArray[np.uint64]]]:
-        """Each block of the corpus, memory-mapped, with its fingerprints."""
+    def parts(self) -> Iterator[tuple[Part, NDArray[np.uint64]]]:
+        """Each block of the corpus, with its rows' fingerprints."""
         for name in map(_part_name, range(self._parts)):
             part = read_json(self._private / f"{name}.json", Part)
             rows = None if part.ids is None else len(part.ids)
-            vectors = self._array(name, rows, self.record.queries.shape[1])
-            yield part, vectors, self._array(f"{name}.fingerprints", len(vectors))
+            yield part, np.array(self._array(f"{name}.fingerprints", rows))
+
+    def vectors(self, part: int, rows: int) -> Matrix:
+        """One block's vectors. They hold a file open for as long as they are kept."""
+        return self._array(_part_name(part), rows, self.record.queries.shape[1])
 
     def _array(self, name: str, *shape: int | None) -> NDArray[Any]:
         path = self._private / f"{name}.npy"
