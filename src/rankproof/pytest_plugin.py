@@ -28,7 +28,6 @@ def suite(
     chosen = settings_for(subject, **settings)
     sessions: list[Session] = []
 
-    @pytest.mark.parametrize("check", selected_checks(chosen), ids=lambda check: check.id)
     def test(request: pytest.FixtureRequest, check: Any) -> None:
         if not sessions:
             stack = ExitStack()
@@ -40,11 +39,11 @@ def suite(
             pytest.skip(str(result.reason))
         if result.status != "pass" and chosen.contract == "core" and result.kind == "contract":
             pytest.xfail("the core contract doesn't ask for it")
-        if result.status == "inconclusive":
-            pytest.fail(escaped(f"inconclusive: {result.reason}"), pytrace=False)
         if result.expected_failure:
             request.applymarker(pytest.mark.xfail(reason=result.expected_failure))
+        if result.status == "inconclusive":
+            pytest.fail(escaped(f"inconclusive: {result.reason}"), pytrace=False)
         if result.status == "fail":
             pytest.fail("\n".join(map(escaped, failure_lines(None, result))), pytrace=False)
 
-    return test
+    return pytest.mark.parametrize("check", selected_checks(chosen), ids=lambda c: c.id)(test)

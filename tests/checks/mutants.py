@@ -103,8 +103,23 @@ def damaging(s, query, items):
     return hits
 
 
+def wearing_out(s, hits, k):
+    s.memory["calls"] = s.memory.get("calls", 0) + 1
+    return R.top(s, hits, k)[s.memory["calls"] > 2048 :]
+
+
+def unclamped_cut(s, query, items):
+    kept = [item for item in items if s.dot(s.unit(query), s.unit(item[1])) >= -1]
+    return R.score_all(s, query, kept)
+
+
 def padded(s, hits, k):
     return R.top(s, hits, k) + [("", -1.0)] * (min(k, 50) - len(hits))
+
+
+def partitioning(s, query, candidates, k, threshold=None):
+    np.argpartition(np.zeros(len(candidates) + 1), k)
+    return R.__call__(s, query, candidates, k, threshold)
 
 
 def early_return(s, query, candidates, k, threshold=None):
@@ -290,7 +305,7 @@ mutant(
     "k-over-count",
     "k-above-count",
     "k-above-count",
-    top=lambda s, hits, k: [R.top(s, hits, k)[at] for at in range(k)],
+    __call__=partitioning,
 )
 mutant("pads", "k-above-count", "k-above-count", top=padded)
 mutant("exclusive", "threshold-is-inclusive", "exclusive-threshold", meets=lambda s, x, t: x > t)
@@ -331,7 +346,7 @@ mutant("zero-scores-zero", "rejects-zero-vector", BAD, **tolerating(0.0))
 mutant(
     "zero-scores-one", "survives-zero-vector", "invalid-item-first wrong-score", **tolerating(2.0)
 )
-mutant("zero-scores-nan", "survives-zero-vector", "non-finite", **tolerating(math.nan))
+mutant("zero-scores-nan", "survives-zero-vector", "non-finite " + LOST, **tolerating(math.nan))
 mutant(
     "empty-id",
     "rejects-empty-id",
@@ -360,3 +375,18 @@ mutant(
     "query-prefix-key", "similar-queries", WRONG, score_all=cached_query(lambda q: tuple(q[:16]))
 )
 mutant("damages-input", "k-limits-hits", WRONG, score_all=damaging)
+# The basics
+mutant("returns-ids-only", "answers-a-search", "breakdown", top=lambda s, hits, k: list(dict(hits)))
+mutant(
+    "stops-at-first-drop", "input-order", LOST, top=lambda s, hits, k: R.top(s, hits[: 10 * k], k)
+)
+mutant("wears-out", "repeated-queries", LOST, top=wearing_out)
+mutant(
+    "full-last-block",
+    "any-corpus-size",
+    LOST,
+    score_all=among(lambda x: x[: -1 if len(x) % 1024 == 0 else None]),
+)
+mutant(
+    "cuts-before-clamp", "threshold-is-inclusive", "exclusive-threshold", score_all=unclamped_cut
+)

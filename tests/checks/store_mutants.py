@@ -152,3 +152,42 @@ class PoorIndex(Approximate):
 class FortyRowsAtMost(Approximate):
     def search(self, query, k, threshold=-1.0):
         return super().search(query, min(k, 40), threshold)
+
+
+@faulty("delete-removes", LOST)
+class DeletingNothingClears(Store):
+    def delete(self, ids):
+        super().delete(ids or list(self.rows))
+
+
+@faulty("rebuild", LOST)
+class EachWriteStartsAfresh(Store):
+    def upsert(self, items):
+        self.rows = {}
+        super().upsert(items)
+
+
+@faulty("random-sequences", WRONG + " unknown-id missed-neighbour")
+class RemembersAnswersBySize(Store):
+    def search(self, query, k, threshold=-1.0):
+        key = (tuple(query), k, threshold, len(self.rows))
+        return vars(self).setdefault(key, super().search(query, k, threshold))
+
+
+@faulty("survives-bad-input", LOST)
+class ResetsOnAnotherDimension(Store):
+    def upsert(self, items):
+        if len(items[0][1]) != len(next(iter(self.rows.values()), items[0][1])):
+            self.rows = {}
+            raise ValueError("wrong dimension")
+        super().upsert(items)
+
+
+@faulty("index-survives-bad-row", "low-recall")
+class NanCutsTheGraph(Approximate):
+    blind = 0.0
+
+    def upsert(self, items):
+        finite = [item for item in items if self.recipe.is_finite(item[1])]
+        self.blind += 0.08 * (len(finite) < len(items))
+        super().upsert(finite)

@@ -70,6 +70,9 @@ def judge_answer(
         trial.report(fault.kind, context + describe(fault), expected, hits, suspects)
     if not judged.faults:
         _judge_ties(trial, search, hits, expected)
+        if search.threshold is None and len(hits) < len(expected):
+            message = "A score of -1 was dropped, though no threshold can be looser than -1."
+            trial.report(Breach.EXCLUSIVE, message, expected, hits, [expected[-1][0]])
     _judge_range(trial, hits, expected)
     return not judged.faults
 
@@ -98,11 +101,13 @@ def _without_padding(trial: Trial, search: Search, hits: Hits) -> Hits:
         trial.report(Breach.K_ZERO, f"It returned {len(hits):,} hits for k=0.", [], hits)
         return []
     count = trial.model.eligible(search.allowed)
+    if search.threshold is not None:
+        count = min(count, sum(item_id in trial.model.items for item_id, _ in hits))
     if count < len(hits) <= search.k:
         # An id that was ever written is no filler: it may be a deleted item.
         written = {i for call in trial.calls if call.name == "upsert" for i in call.ids or ()}
         if not any(item_id in written for item_id, _ in hits[count:]):
-            message = f"It padded its answer to {len(hits):,} hits, with only {count:,} to give."
+            message = f"It padded its answer to length {len(hits):,}, with {count:,} to give."
             trial.report(Breach.K_ABOVE_COUNT, message, hits[:count], hits)
             return hits[:count]
     return hits

@@ -12,23 +12,28 @@ from rankproof.contract import Id, Matrix, Vector
 
 
 @dataclass(frozen=True)
-class Upsert:
+class Step:
+    """One thing to do to a store."""
+
+
+@dataclass(frozen=True)
+class Upsert(Step):
     ids: Sequence[Any]
     vectors: Matrix
 
 
 @dataclass(frozen=True)
-class Delete:
+class Delete(Step):
     ids: Sequence[Any]
 
 
 @dataclass(frozen=True)
-class Reopen:
+class Reopen(Step):
     """Go on in a new, empty store."""
 
 
 @dataclass(frozen=True)
-class Search:
+class Search(Step):
     query: Vector
     k: int
     threshold: float | None = None
@@ -39,7 +44,7 @@ class Search:
 
 
 @dataclass(frozen=True)
-class Batch:
+class Batch(Step):
     queries: Matrix
     k: int
     threshold: float | None = None
@@ -48,7 +53,7 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Pages:
+class Pages(Step):
     query: Vector
     k: int
     """The size of a page."""
@@ -56,14 +61,14 @@ class Pages:
 
 
 @dataclass(frozen=True)
-class Thresholds:
+class Thresholds(Step):
     """Search at, just above and just below the scores that the engine itself reports."""
 
     query: Vector
 
 
 @dataclass(frozen=True)
-class BadSearch:
+class BadSearch(Step):
     """A request that must be refused. `what` completes "It accepted ..."."""
 
     what: str
@@ -75,7 +80,7 @@ class BadSearch:
 
 
 @dataclass(frozen=True)
-class BadUpsert:
+class BadUpsert(Step):
     """A write that must be refused: at once or, as by a function, by every search that follows."""
 
     what: str
@@ -85,9 +90,6 @@ class BadUpsert:
     """Of the one bad item."""
     queries: Sequence[Vector]
     k: int
-
-
-Step = Upsert | Delete | Reopen | Search | Batch | Pages | Thresholds | BadSearch | BadUpsert
 
 
 @dataclass(frozen=True)

@@ -131,7 +131,7 @@ CHECKS = (
     _check("threshold-cuts", "A threshold keeps what clearly meets it, and drops what doesn't.",
            *_THRESHOLDS, edges.invalid_thresholds, skip=(THRESHOLD,)),
     _check("threshold-is-inclusive", "A score equal to the threshold is a hit, at 0 and ±1 too.",
-           *_THRESHOLDS, Breach.EXCLUSIVE, skip=(THRESHOLD,)),
+           *_THRESHOLDS, edges.parallel_vectors, Breach.EXCLUSIVE, skip=(THRESHOLD,)),
     _check("threshold-is-sharp", "A threshold one step above or below a score decides it.",
            *_THRESHOLDS, Breach.BLURRED, skip=(THRESHOLD,)),
     _check("threshold-in-range", "A threshold that is not finite, or no cosine, is refused.",

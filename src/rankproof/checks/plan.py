@@ -102,7 +102,7 @@ class Draw:
             return -np.linalg.norm(vectors - query, axis=1)  # type: ignore[no-any-return]
         if self.metric == "cosine":
             query, vectors = unit_rows(query), unit_rows(vectors)
-        return vectors @ query  # type: ignore[no-any-return]
+        return vectors @ query
 
     def cut(self, query: Vector, vectors: Matrix, keep: int) -> float | None:
         """A threshold that about `keep` of the vectors meet, if the engine takes one."""

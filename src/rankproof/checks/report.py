@@ -132,8 +132,9 @@ class CheckReport(msgspec.Struct, kw_only=True):
     def counts_against(self, result: CheckResult) -> bool:
         """Whether `result` bears on the verdict, under this run's contract and expectations."""
         in_scope = result.kind == "result" or self.evidence.settings.contract == "strict"
-        excused = result.status == "fail" and result.expected_failure is not None
-        return in_scope and result.status in ("fail", "inconclusive") and not excused
+        return (
+            in_scope and result.status in ("fail", "inconclusive") and not result.expected_failure
+        )
 
 
 class Comparison(msgspec.Struct):

@@ -2,9 +2,11 @@
 
 import os
 import shlex
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -48,8 +50,11 @@ class Subject:
         """What the command line would call the engine."""
         if isinstance(self.engine, str):
             return redact(self.engine)
-        module = getattr(self.engine, "__module__", "module")
-        return f"{module}:{getattr(self.engine, '__qualname__', 'ENGINE')}"
+        source = getattr(self.engine, "__module__", "MODULE")
+        file = Path(getattr(sys.modules.get(source), "__file__", None) or "/")
+        if file.is_relative_to(Path.cwd()) and "site-packages" not in file.parts and file.name:
+            source = file.relative_to(Path.cwd()).as_posix()
+        return f"{source}:{getattr(self.engine, '__qualname__', 'ENGINE')}"
 
 
 def selected_checks(settings: Settings) -> list[Check]:
@@ -99,7 +104,7 @@ def _validate(settings: Settings) -> None:
         ("min_recall", settings.min_recall, lambda v: v is None or 0 < v <= 1, "above 0, up to 1"),
         ("k", settings.k, lambda v: type(v) is int and v > 0, "a whole number above 0"),
     ):
-        if not is_valid(value):  # type: ignore[no-untyped-call]
+        if not is_valid(value):
             raise InvalidInput(f"{name}: {value!r} is not {rule}.")
 
 
@@ -136,10 +141,7 @@ class Session:
             settings=self._settings,
             precision=plan.precision,
             sample_digest=self._suite.sample_digest,
-            data=data
-            and DataSummary(
-                rows=len(data.rows), dim=data.vectors.shape[1], digest=digest([data.vectors])
-            ),
+            data=None if data is None else _summary(data),
             samples=self._suite.samples,
         )
         report = CheckReport(
@@ -177,6 +179,11 @@ class Session:
                 if value and name != "on_skip":
                     words += [f"--{name.replace('_', '-')}", *[str(value)] * (value is not True)]
         return shlex.join([*words, "--only", check.id])
+
+
+def _summary(data: UserData) -> DataSummary:
+    rows, dim = data.vectors.shape
+    return DataSummary(rows=rows, dim=dim, digest=digest([data.vectors]))
 
 
 def _verdict(report: CheckReport) -> Verdict:

@@ -90,7 +90,7 @@ class _Shrinker:
         def between(case: Case) -> Sequence[Step]:
             return case.steps[case.fixed_steps : -1]
 
-        def with_only(case: Case, steps: list[Step]) -> Case:
+        def with_only(case: Case, steps: Sequence[Step]) -> Case:
             return replace(
                 case, steps=[*case.steps[:-1][: case.fixed_steps], *steps, case.steps[-1]]
             )
@@ -132,8 +132,8 @@ class _Shrinker:
             return None
         smaller = replace(case, dim=dim, steps=[_map_step(step, change) for step in case.steps])
         for before, after in zip(arrays(case), arrays(smaller), strict=True):
-            flawed = [invalid_rows(rows, self._plan.traits.metric) for rows in (before, after)]
-            if not np.array_equal(*flawed) or np.isnan(before).any() != np.isnan(after).any():
+            old, new = (invalid_rows(rows, self._plan.traits.metric) for rows in (before, after))
+            if not np.array_equal(old, new) or np.isnan(before).any() != np.isnan(after).any():
                 return None
         return smaller
 

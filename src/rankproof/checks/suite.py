@@ -64,6 +64,8 @@ class Suite:
         for family in check.families:
             outcome.absorb(self._outcome(family))
         findings = [found for found in outcome.findings.values() if _concerns(check, found)]
+        # A spoilt healthy row says more than the NaN score of the row that spoilt it.
+        findings.sort(key=lambda found: found.fault == FaultKind.NON_FINITE)
         if check.id == "answers-a-search":  # What the scores are is the next check's business.
             findings = [found for found in findings if found.fault in _FATAL]
         if findings:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from rankproof.checks.answers import expected_hits, judge_answer, weigh
+from rankproof.checks.answers import judge_answer
 from rankproof.checks.cases import Search, Thresholds
 from rankproof.checks.findings import Breach, Hits
 from rankproof.checks.trial import Trial
@@ -25,10 +25,6 @@ def probe_thresholds(trial: Trial, step: Thresholds) -> None:
     everything = trial.search(uncut.query, uncut.k)
     if not judge_answer(trial, uncut, everything):
         return
-    if len(everything) < uncut.k:  # No wrong result, so the loosest threshold took them.
-        expected = expected_hits(trial, uncut, weigh(trial, uncut, everything)[1])
-        message = "A score of -1 was dropped, though no threshold can be looser than -1."
-        trial.report(Breach.EXCLUSIVE, message, expected, everything)
     far = _STEPS_PAST_TOLERANCE * (trial.case.dim + 8)
     low, high = trial.traits.score_range
     for score in dict.fromkeys(score for _, score in everything):

@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Iterable, Mapping, Set, Sized
+from contextlib import suppress
 from itertools import islice
 from numbers import Integral
 from typing import Any
@@ -35,18 +36,17 @@ def as_pairs(answer: list[Any]) -> Pairs:
 
 
 def _pair(hit: Any) -> tuple[Id, float | None]:
-    try:
-        item_id, score = () if isinstance(hit, str | bytes | Mapping | Set) else hit
-        if type(score) is not float and score is not None:
-            score = float(None if isinstance(score, str | bytes | bool) else score)  # type: ignore[arg-type]
-        if type(item_id) in (str, int):
-            return item_id, score
-        if isinstance(item_id, str):
-            return str.__str__(item_id), score
-        if isinstance(item_id, Integral):
-            return int(item_id), score
-    except (TypeError, ValueError, OverflowError):
-        pass
+    if type(hit) is tuple and len(hit) == 2 and type(hit[0]) is str and type(hit[1]) is float:
+        return hit
+    if not isinstance(hit, str | bytes | Mapping | Set):
+        with suppress(TypeError, ValueError, OverflowError):
+            item_id, score = hit
+            if not isinstance(score, str | bytes | bool):
+                score = None if score is None else float(score)
+                if isinstance(item_id, str):
+                    return str.__str__(item_id), score
+                if isinstance(item_id, Integral):
+                    return int(item_id), score
     raise _rubbish(hit, "an (id, score) pair")
 
 

@@ -163,8 +163,8 @@ class _IsolatedStore:
             yield from page
             page = self._call("read", False)
 
-    def fetch(self, ids: Sequence[Id]) -> Iterator[Item]:
-        return iter(self._call("fetch", list(ids)))
+    def fetch(self, ids: Sequence[Id]) -> list[Item]:
+        return list(self._call("fetch", list(ids)))
 
     def index_used(self) -> bool:
         return bool(self._call("index_used"))

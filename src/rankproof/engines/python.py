@@ -61,7 +61,8 @@ def python_engine(
 def _function_engine(owner: Any, function: Any, name: str, overrides: Mapping[str, Any]) -> Engine:
     stateless = takes_candidates(function)
     call = Call(function, 2 if stateless else 1)
-    declared = _declarations(owner, call) | {"stateless": stateless, "read_only": not stateless}
+    declared = _declarations(owner, call)
+    declared |= {"stateless": stateless, "read_only": not stateless}
     declared["capabilities"] -= set(_BY_METHOD.values())
     if stateless:
         declared["capabilities"].add(Capability.DELETE)
@@ -170,10 +171,10 @@ class PythonStore:
         return [as_list(hits, k) for hits in as_list(returned, len(vectors))]
 
     def read(self) -> Iterable[Item]:
-        return iter(self._target.read())
+        yield from self._target.read()
 
     def fetch(self, ids: Sequence[Id]) -> Iterable[Item]:
-        return iter(self._target.fetch(list(ids)))
+        return list(self._target.fetch(list(ids)))
 
     def index_used(self) -> bool:
         return bool(self._target.index_used())

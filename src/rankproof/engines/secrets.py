@@ -24,6 +24,7 @@ _PLACES = [
         rf"(?<!\S)--?[\w-]{{0,30}}{_WORDS}\s+{_VALUE}",
     )
 ]
+_URL_PASSWORD = re.compile(r"://(?:[^:@]*:)?(.+)@")
 _SHORTEST_ALONE = 8  # Anything shorter is hidden only as a whole word.
 _known: set[str] = set()
 
@@ -35,12 +36,13 @@ def remember_secrets(options: Mapping[str, Any]) -> None:
             remember_secrets(value)
         elif _SECRET_NAME.search(str(name)) and isinstance(value, str):
             _known.add(value)
-        for place in _PLACES:
-            for match in place.finditer(str(value)):
-                secret = match["secret"].strip("'\"")
-                if place is _PLACES[0]:
-                    secret = secret.split(":", 1)[-1]
-                _known.update((secret, unquote(secret), quote(secret, safe="")))
+        found = [m["secret"].strip("'\"") for p in _PLACES[1:] for m in p.finditer(str(value))]
+        if password := _URL_PASSWORD.search(str(value)):
+            # A client that splits an unescaped password in the wrong place will quote a piece.
+            pieces = re.split(r"[@/:?#\s]", password[1])
+            found += [password[1], *(piece for piece in pieces if len(piece) > 3)]
+        for secret in found:
+            _known.update((secret, unquote(secret), quote(secret, safe="")))
     _known.discard("")
 
 

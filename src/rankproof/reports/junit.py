@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 import msgspec
@@ -23,7 +24,7 @@ def write_junit(reports: Sequence[CheckReport], path: Path) -> None:
 def _suite(report: CheckReport) -> Element:
     suite = Element("testsuite", name=escaped(report.engine), tests=str(len(report.checks)))
     evidence = report.evidence
-    facts = msgspec.structs.asdict(evidence.environment) | evidence.labels
+    facts: dict[str, Any] = msgspec.structs.asdict(evidence.environment) | evidence.labels
     facts |= facts.pop("versions") | {"engine": evidence.engine.version}
     facts |= {"seed": evidence.settings.seed, "sample_digest": evidence.sample_digest}
     properties = SubElement(suite, "properties")

@@ -73,13 +73,14 @@ class _Scene:
         # Opening a store can be slow, so one serves for all of them.
         steps: list[Step] = [self.rows, self.control]
         for number, (what, vector) in enumerate(named):
-            for position in (number % 3, None) if len(named) > 3 else (0, 1, 2, None):
+            positions = (number % 3,) if len(named) > 3 else (0, 1, 2)
+            for position, others in (*((at, 2) for at in positions), (0, 0)):
                 first_id = 10 * len(steps)
-                beside = self.draw.vectors(0 if position is None else 2, self.dim)
+                beside = self.draw.vectors(others, self.dim)
                 company = self.draw.fill(beside, first_id + 1)
-                k = ks[-1] and (ks[0], 1_000)[position is None]
+                k = ks[0] if others else ks[-1] and 1_000
                 steps += [
-                    self.write(what, first_id, vector, position or 0, company, k),
+                    self.write(what, first_id, vector, position, company, k),
                     self.control,
                 ]
         yield Case(self.dim, steps)

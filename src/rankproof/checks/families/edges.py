@@ -35,7 +35,8 @@ def negative_k(draw: Draw) -> Iterator[Case]:
 
 
 def round_thresholds(draw: Draw) -> Iterator[Case]:
-    axes = np.array([[1, 0], [0, 1], [-1, 0], [3, 4], [-3, 4], [1, 1], [1, 8], [-1, 8]], float)
+    halves = np.array([[1, 0], [0, 1], [3, 4], [3, -4], [1, 8]], float)
+    axes = np.concatenate([halves, -halves])
     fixed = {
         "cosine": (0.0, 1.0, -1.0, 0.5, -0.5, 0.9, 0.05, -0.05),
         "dot": (0.0, 1.0, -1.0, 0.5, -0.5, 2.0, -2.0, 100.0),

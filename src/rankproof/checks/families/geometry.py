@@ -9,7 +9,10 @@ from rankproof.checks.plan import Draw
 from rankproof.contract import unit_rows
 
 # Either side of the widths of vector registers and of unrolled loops, and those of real models.
-_DIMENSIONS = (1, 2, 3, 5, 7, 9, 15, 16, 17, 31, 33, 64, 100, 129, 257, 384, 768, 1025, 1536, 3072)
+_DIMENSIONS = (
+    *(1, 2, 3, 5, 7, 9, 14, 15, 16, 17, 31, 32, 33, 64, 100),
+    *(128, 129, 256, 257, 384, 512, 768, 1024, 1025, 1536, 3072),
+)
 _LARGEST_PLAIN_DIM = 2_000
 _LARGEST_PLAIN_K = 1_000
 
@@ -66,7 +69,7 @@ def dimensions(draw: Draw) -> Iterator[Case]:
 def sizes(draw: Draw) -> Iterator[Case]:
     """The best items stand where a block, a shard or the list begins and ends."""
     small = [(1, 4), (2, 4), (33, 4), (257, 12)]
-    large = [] if draw.traits.approximate else [(1_100, 72), (10_007, 3)]
+    large = [] if draw.traits.approximate else [(1_000, 3), (1_100, 72), (2_048, 3), (10_007, 3)]
     for wanted, width in (*small, *large):
         dim = draw.dim(width)
         count = draw.count(wanted, dim, least=min(wanted, 1_100))

@@ -47,7 +47,7 @@ def _elements(draw: Draw, count: int, dim: int, exponent: int) -> Matrix:
     sizes = draw.random.uniform(1, 1.99, (count, dim))
     if exponent in _SUBNORMAL:  # Few bits are left, and the format must hold the values exactly.
         sizes = np.ceil(draw.random.uniform(0, 2, (count, dim)) * 8) / 8
-    return np.ldexp(sizes * draw.random.choice([-1, 1], (count, dim)), exponent)
+    return np.asarray(np.ldexp(sizes * draw.random.choice([-1, 1], (count, dim)), exponent))
 
 
 def mixed_magnitudes(draw: Draw) -> Iterator[Case]:

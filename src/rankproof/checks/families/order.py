@@ -40,7 +40,8 @@ def ties(draw: Draw) -> Iterator[Case]:
     same = np.repeat(draw.patterns(1, dim), 40, axis=0)
     steps = [draw.fill(same), *(Search(same[0], k) for k in (1, 3, 20, 40))]
     if draw.can(Capability.DELETE):  # A slot that is used again keeps its old place in line.
-        steps += [Delete([0, 1, 2]), Upsert([2, 1, 0], same[:3]), Search(same[0], 5)]
+        steps += [Delete([0, 1, 2]), Search(same[0], 37)]
+        steps += [Upsert([2, 1, 0], same[:3]), Search(same[0], 5)]
     yield Case(dim, steps, exact=True)
     dim = draw.dim(19)
     copies = draw.random.permutation(np.repeat(draw.vectors(6, dim), 4, axis=0))

@@ -44,7 +44,7 @@ def _changed(draw: Draw, vector: Vector, change: int) -> Vector:
         *(vector + one_hot[place] for place in (-1, len(vector) // 2, 0)),
         *(draw.near(vector, 1, spread)[0] for spread in (1e-3, 1e-7)),
     )
-    return options[change]  # type: ignore[no-any-return]
+    return options[change]
 
 
 def deletions(draw: Draw) -> Iterator[Case]:
@@ -59,7 +59,7 @@ def deletions(draw: Draw) -> Iterator[Case]:
     steps += [Delete([5]), Upsert([9], draw.vectors(1, dim)), Search(query, 2)]
     steps += [Delete([6, 9]), Search(query, 1)]
     yield Case(dim, [*steps, Upsert([4, 0, 6], draw.vectors(3, dim)), Search(query, 3)])
-    absent = [draw.fill(draw.vectors(3, dim)), Delete([7]), Search(query, 3)]
+    absent = [draw.fill(draw.vectors(3, dim)), Delete([7]), Delete([]), Search(query, 3)]
     yield Case(dim, [*absent, Upsert([7], draw.vectors(1, dim)), Search(query, 4)], optional=True)
 
 
