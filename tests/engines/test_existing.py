@@ -161,9 +161,10 @@ def assert_reads_and_searches(engine, metric, ids):
         assert store.search(QUERY, 3) == [(i, pytest.approx(s, abs=1e-5)) for i, s in expected]
         if Capability.WHERE in traits.capabilities:
             assert [rows[item_id][1]["tenant"] for item_id in ids] == TENANTS
-            found = store.search(QUERY, 3, where={"tenant": TENANTS[1]})
-            wanted = truth.search(QUERY, 3, allowed=ids[1::3])
-            assert [item_id for item_id, _ in found] == [hit.id for hit in wanted]
+            for tenant, allowed in ((TENANTS[1], ids[1::3]), (TENANTS[1:3], ids[1::3] + ids[2::3])):
+                found = store.search(QUERY, 9, where={"tenant": tenant})
+                wanted = truth.search(QUERY, 9, allowed=allowed)
+                assert [item_id for item_id, _ in found] == [hit.id for hit in wanted]
         else:
             assert traits.name in ("faiss", "hnswlib", "usearch")
 

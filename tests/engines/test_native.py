@@ -133,3 +133,10 @@ def test_an_empty_query_crashes_hnswlib():
         "index.add_items([[1, 2, 3, 4, 5]]); index.knn_query(numpy.float32([[]]))"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == -signal.SIGSEGV
+
+
+def test_hnswlibs_brute_force_index_does_not_normalise_the_query():
+    index = need("hnswlib").BFIndex("cosine", 2)
+    index.init_index(1)
+    index.add_items([[1.0, 0.0]])
+    assert index.knn_query([[3.0, 0.0]])[1].tolist() == [[-2.0]]

@@ -183,6 +183,13 @@ def test_the_extension_is_never_installed_for_the_user():
         load_engine("pgvector", {"url": url})
 
 
+def test_a_chroma_server_that_goes_away_is_no_verdict_on_the_engine(tmp_path):
+    with chroma(tmp_path) as (url, _):
+        store = load_engine("chroma", {"url": url, "collection": "items"}).connect(None)
+    with pytest.raises(rp.SetupError, match="Can't use Chroma at"):
+        store.search([1.0, 0.0], 1)
+
+
 def test_a_lost_connection_is_no_verdict_on_the_engine():
     url = servers.shared(servers.postgres)
     with load_engine("pgvector", {"url": url}).open(2) as store, need("psycopg").connect(url) as db:

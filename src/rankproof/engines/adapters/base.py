@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import uuid
 import weakref
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
@@ -46,11 +46,9 @@ class Adapter:
     def close(self) -> None:
         self._finalize()
 
-    def _choose(self, option: str, value: Any, choices: Collection[str]) -> str:
-        if value not in choices:
-            raise SetupError(
-                f"{self.title}: {option} {value!r} is not one of {', '.join(choices)}."
-            )
+    def _choose(self, option: str, value: Any, valid: Collection[str]) -> str:
+        if value not in valid:
+            raise SetupError(f"{self.title}: {option} {value!r} is not one of {', '.join(valid)}.")
         return str(value)
 
     def _numbers(self, **options: Number) -> dict[str, int]:
@@ -131,6 +129,15 @@ def unrounded(vectors: Any) -> NDArray[Any]:
 
 def columns(items: Sequence[Item]) -> tuple[list[Any], NDArray[np.float32]]:
     return [item[0] for item in items], floats([item[1] for item in items])
+
+
+def choices(where: Where) -> list[tuple[str, list[Any]]]:
+    """Each column of a filter, with the values that it may have."""
+    return [(name, v if isinstance(v, list) else [v]) for name, v in (where or {}).items()]
+
+
+def any_of(terms: Iterable[str]) -> str:
+    return f"({' or '.join(terms) or '0 > 1'})"
 
 
 def pages(rows: Any, size: int = PAGE) -> Iterator[Any]:

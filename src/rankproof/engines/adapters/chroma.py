@@ -13,12 +13,13 @@ from rankproof.engines.adapters.base import (
     Hits,
     Number,
     Where,
+    choices,
     columns,
     floats,
     pages,
     scratch_name,
 )
-from rankproof.engines.adapters.server import CONNECT_SECONDS, reaching
+from rankproof.engines.adapters.server import CONNECT_SECONDS, Watched, reaching
 from rankproof.engines.protocol import Item
 from rankproof.extras import require
 
@@ -34,6 +35,7 @@ class Chroma(Adapter):
     title = "Chroma"
     version = chromadb.__version__
     approximate = True
+    _collection: Any
 
     def __init__(
         self,
@@ -55,9 +57,12 @@ class Chroma(Adapter):
         self.read_only = collection is not None or path is not None
         self.dim = dim
         self._has_deleted = self.read_only
+        client: Any
         if url is not None:
             with reaching(self.title, url):
-                client = _remote_client(url, api_key)
+                client = Watched(
+                    _remote_client(url, api_key), self.title, url, httpx.TransportError
+                )
             self.version = f"server, client {self.version}"
         elif self.read_only:
             with self._opening(path) as folder:
@@ -78,6 +83,8 @@ class Chroma(Adapter):
                 configuration={"hnsw": {"space": _SPACES[self.metric], **settings}},
                 embedding_function=None,
             )
+        if url is not None:
+            self._collection = Watched(self._collection, self.title, url, httpx.TransportError)
         self.scale = "score^2" if self.metric == "l2" else "1-score"
 
     def upsert(self, items: Sequence[Item]) -> None:
@@ -95,7 +102,7 @@ class Chroma(Adapter):
     def search_many(
         self, queries: Any, k: int, allowed: Allowed = None, where: Where = None
     ) -> list[Hits]:
-        terms = [{name: {"$eq": value}} for name, value in (where or {}).items()]
+        terms = [{name: {"$in": values}} for name, values in choices(where)]
         found = self._collection.query(
             floats(queries),
             ids=None if allowed is None else list(allowed),

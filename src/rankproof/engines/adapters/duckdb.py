@@ -1,6 +1,7 @@
 """DuckDB's array functions, with `ORDER BY ... LIMIT`."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from rankproof.engines.adapters.base import (
     Allowed,
     Hits,
     Where,
+    any_of,
+    choices,
     floats,
     quoted,
     unrounded,
@@ -83,14 +86,14 @@ class Duckdb(Adapter):
         offset: int = 0,
     ) -> Hits:
         order, within = ("ASC", "<=") if self.metric == "l2" else ("DESC", ">=")
-        terms: dict[str, Any] = {}
+        terms: dict[str, list[Any]] = {}
         if threshold is not None:
-            terms[f"rankproof_score {within} ?"] = threshold
+            terms[f"rankproof_score {within} ?"] = [threshold]
         if allowed is not None:
-            terms[f"{self._id} IN (SELECT unnest(?))"] = list(allowed)
-        for name, value in (where or {}).items():
+            terms[f"{self._id} IN (SELECT unnest(?))"] = [list(allowed)]
+        for name, values in choices(where):
             field = quoted(self._one_of("filter column", name, self._fields))
-            terms[f"{field} IS NOT DISTINCT FROM ?"] = value
+            terms[any_of([f"{field} IS NOT DISTINCT FROM ?"] * len(values))] = values
         family = "list" if self._type.endswith("[]") else "array"
         score = f"{family}_{_FUNCTIONS[self.metric]}({self._column}, ?::DOUBLE[]::{self._type})"
         statement = (
@@ -100,7 +103,8 @@ class Duckdb(Adapter):
         )
         # Sent as text: DuckDB binds a NaN in a list as NULL, and each element slowly.
         vector = str(floats(query, np.float64).tolist())
-        return list(self._db.execute(statement, [vector, *terms.values(), k, offset]).fetchall())
+        bound = [vector, *chain.from_iterable(terms.values()), k, offset]
+        return list(self._db.execute(statement, bound).fetchall())
 
     def read(self) -> Iterator[Item]:
         return self._scan(self._fields if self.read_only else None)

@@ -15,6 +15,7 @@ from rankproof.engines.adapters.base import (
     Hits,
     Number,
     Where,
+    choices,
     columns,
     floats,
     mostly_indexed,
@@ -99,8 +100,8 @@ class Lancedb(Adapter):
         request = self._request(floats(query), k, threshold).offset(offset)
         if allowed is not None:
             request.where(col(self._id).isin(list(allowed)))
-        for name, value in (where or {}).items():
-            request.where(col(self._one_of("filter column", name, self._fields)).eq(value))
+        for name, values in choices(where):
+            request.where(col(self._one_of("filter column", name, self._fields)).isin(values))
         found = request.to_arrow().to_pydict()
         return list(zip(found[self._id], found["_distance"], strict=True))
 

@@ -19,6 +19,8 @@ from rankproof.engines.adapters.base import (
     Hits,
     Number,
     Where,
+    any_of,
+    choices,
     floats,
     mostly_indexed,
     pages,
@@ -113,7 +115,7 @@ class Milvus(Adapter):
         offset: int = 0,
     ) -> list[Hits]:
         self._seal()
-        terms = [_equals(name, value) for name, value in (where or {}).items()]
+        terms = [any_of(_equals(name, v) for v in values) for name, values in choices(where)]
         if allowed is not None:
             terms.append(self._among(allowed))
         settings: dict[str, Any] = dict(self._settings)

@@ -20,6 +20,8 @@ from rankproof.engines.adapters.base import (
     Hits,
     Number,
     Where,
+    any_of,
+    choices,
     floats,
     scratch_name,
 )
@@ -35,7 +37,11 @@ _CLASSES = {"cosine": "cosine_ops", "dot": "ip_ops", "l2": "l2_ops"}
 _TYPES = {"float32": "vector", "float16": "halfvec"}
 _MAX_INDEXED_DIM = {"vector": 2000, "halfvec": 4000}
 _INTEGERS = ("int2", "int4", "int8")
-_PLAIN = (*_INTEGERS, "bool", "float4", "float8", "text", "varchar")
+_CASTS = dict.fromkeys((*_INTEGERS, "bool", "float8", "text"), "") | {
+    "float4": "::numeric::float8",
+    "numeric": "::float8",
+}
+"""Metadata is read and compared as numbers, truth values or, failing that, text."""
 
 _EXTENSION = """
 SELECT extversion, extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'vector'"""
@@ -146,9 +152,10 @@ class Pgvector(Adapter):
             conditions.append(f"{distance} <= {bind(float(threshold))}")
         if allowed is not None:
             conditions.append(f"{self._id} = ANY({bind(list(allowed))}::{self._id_type}[])")
-        for name, value in (where or {}).items():
+        for name, options in choices(where):
             field = self._fields[self._one_of("filter column", name, self._fields)]
-            conditions.append(f"{field} IS NULL" if value is None else f"{field} = {bind(value)}")
+            tests = ("IS NULL" if value is None else f"= {bind(value)}" for value in options)
+            conditions.append(any_of(f"{field} {test}" for test in tests))
         self._last: tuple[Any, ...] = (
             f"SELECT {self._shown_id}, {distance} AS distance FROM {self._table} "
             f"WHERE {' AND '.join(conditions)} ORDER BY 2 LIMIT $2 OFFSET $3",
@@ -157,15 +164,13 @@ class Pgvector(Adapter):
         return self._run(*self._last)
 
     def read(self) -> Iterator[Item]:
-        cursor = scratch_name()
-        with self._connection.transaction():
-            self._run(
-                f"DECLARE {cursor} NO SCROLL CURSOR FOR {self._select(*self._fields.values())}"
-            )
-            while rows := self._run(f"FETCH {PAGE} FROM {cursor}"):
-                for item_id, vector, *fields in rows:
-                    metadata = [dict(zip(self._fields, fields, strict=True))] * self.read_only
-                    yield item_id, _decode(vector), *metadata
+        cursor, rows_wanted = scratch_name(), self._select(*self._fields.values())
+        self._run(f"DECLARE {cursor} NO SCROLL CURSOR WITH HOLD FOR {rows_wanted}")
+        while rows := self._run(f"FETCH {PAGE} FROM {cursor}"):
+            for item_id, vector, *fields in rows:
+                metadata = [dict(zip(self._fields, fields, strict=True))] * self.read_only
+                yield item_id, _decode(vector), *metadata
+        self._run(f"CLOSE {cursor}")
 
     def fetch(self, ids: Sequence[Any]) -> list[Item]:
         rows = self._run(f"{self._select()} AND {self._id} = ANY($1::{self._id_type}[])", list(ids))
@@ -230,7 +235,7 @@ class Pgvector(Adapter):
         self.id_type = "int" if types[id_column] in _INTEGERS else "str"
         self._shown_id = self._id if self.id_type == "int" else f"{self._id}::text"
         self._fields = {
-            name: self._quote(name) + ("" if kind in _PLAIN else "::text")
+            name: self._quote(name) + _CASTS.get(kind, "::text")
             for name, kind in types.items()
             if name not in (*vectors, id_column)
         }

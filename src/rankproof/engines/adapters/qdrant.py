@@ -11,6 +11,7 @@ from rankproof.engines.adapters.base import (
     Hits,
     Number,
     Where,
+    choices,
     floats,
     mostly_indexed,
     pages,
@@ -111,8 +112,13 @@ class Qdrant(Adapter):
             self._unindexed = 0
         api = self._backend.api
         terms = [
-            api.FieldCondition(key=name, match=api.MatchValue(value=value))
-            for name, value in (where or {}).items()
+            api.FieldCondition(
+                key=name,
+                match=api.MatchValue(value=values[0])
+                if len(values) == 1
+                else api.MatchAny(any=values),
+            )
+            for name, values in choices(where)
         ]
         if allowed is not None:
             terms.append(self._backend.has_id(allowed))

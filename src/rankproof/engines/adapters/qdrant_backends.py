@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rankproof.engines.adapters.base import PAGE, pages
-from rankproof.engines.adapters.server import CONNECT_SECONDS
+from rankproof.engines.adapters.server import CONNECT_SECONDS, Watched
 from rankproof.extras import require
 
 DISTANCES = {"cosine": "Cosine", "dot": "Dot", "l2": "Euclid"}
@@ -210,4 +210,6 @@ def _server(url: str, api_key: str | None) -> tuple[Any, str]:
     options = {"url": url, "api_key": api_key, "check_compatibility": False}
     impatient = connect(**options, timeout=CONNECT_SECONDS)
     impatient.get_collections()  # Unlike the version, this needs the key.
-    return connect(**options, timeout=_REQUEST_SECONDS), impatient.info().version
+    lost = require("qdrant_client.http.exceptions", "qdrant").ResponseHandlingException
+    client = Watched(connect(**options, timeout=_REQUEST_SECONDS), "Qdrant", url, lost)
+    return client, impatient.info().version

@@ -17,6 +17,8 @@ from rankproof.engines.adapters.base import (
     Hits,
     Number,
     Where,
+    any_of,
+    choices,
     floats,
     pages,
     scratch_name,
@@ -100,7 +102,7 @@ class Redis(Adapter):
         command = ["VSIM", self._key, "FP32", _blob(query), "WITHSCORES", "COUNT", k]
         if threshold is not None:
             command += ["EPSILON", 1 - threshold]
-        terms = [_equals(name, value) for name, value in (where or {}).items()]
+        terms = [any_of(_equals(name, v) for v in values) for name, values in choices(where)]
         if allowed is not None:
             terms.append(f".id in {json.dumps([item_id.encode().hex() for item_id in allowed])}")
         if terms:

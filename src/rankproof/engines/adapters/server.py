@@ -4,6 +4,8 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from typing import Any
 
 from rankproof.contract import SetupError
 
@@ -22,6 +24,18 @@ _CAUSES = {
     "closed|reset|terminat|lost": "the connection was lost",
     "invalid|missing|scheme|port could not|illegal": "the URL is not valid",
 }
+
+
+class Watched:
+    """A client whose lost connection is a `SetupError`, and so no verdict on the engine."""
+
+    def __init__(self, client: Any, title: str, url: str, *errors: type[Exception]) -> None:
+        self._client = client
+        self._watch = partial(reaching, title, url, *errors)
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(self._client, name)
+        return self._watch()(member) if callable(member) else member
 
 
 def server_url(engine: str, url: str | None, example: str) -> str:

@@ -13,6 +13,7 @@ from rankproof.engines.adapters.base import (
     Allowed,
     Hits,
     Where,
+    choices,
     floats,
     quoted,
 )
@@ -86,8 +87,12 @@ class SqliteVec(Adapter):
             terms["distance <= ?"] = threshold
         if allowed is not None:
             terms[f"{self._id} {_AMONG}"] = json.dumps(list(allowed))
-        for name, value in (where or {}).items():
-            terms[f"{quoted(self._one_of('filter column', name, self._fields))} = ?"] = value
+        for name, values in choices(where):
+            field = quoted(self._one_of("filter column", name, self._fields))
+            if len(values) == 1:  # Not every kind of column takes IN.
+                terms[f"{field} = ?"] = values[0]
+            else:
+                terms[f"{field} {_AMONG}"] = json.dumps(values)
         statement = f"SELECT {self._id}, distance FROM {self._table} WHERE {' AND '.join(terms)}"
         return list(self._db.execute(statement, list(terms.values())))
 

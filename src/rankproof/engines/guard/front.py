@@ -28,6 +28,7 @@ def guard(
     options: Mapping[str, Any] | None = None,
     metric: Metric | None = None,
     dim: int | None = None,
+    scale: str | None = None,
     precision: str | float | None = None,
     limit: int = LIMIT,
     scan: bool = True,
@@ -39,9 +40,11 @@ def guard(
     """
     if type(limit) is not int or limit < 1:
         raise InvalidInput(f"limit: {limit!r} is not a whole number above 0.")
-    loaded = load_engine(engine, options, metric=metric, dim=dim, precision=precision)
+    loaded = load_engine(engine, options, metric=metric, dim=dim, scale=scale, precision=precision)
     is_instance = hasattr(engine, "search") and not inspect.isclass(engine)
-    return Guard(loaded, limit, scan, engine if is_instance else None)
+    return Guard(
+        loaded, limit, scan, engine if is_instance and not loaded.traits.stateless else None
+    )
 
 
 class Guard(Engine):
@@ -60,9 +63,7 @@ class Guard(Engine):
         self, query: Any, candidates: Candidates, k: int = 10, threshold: float | None = None
     ) -> list[Hit]:
         """Search `candidates` alone, as the function that was guarded does."""
-        with self.open(
-            len(as_vector(query, self.traits.metric, max_dim=self.traits.max_dim))
-        ) as store:
+        with self.open(self._dim_of(query)) as store:
             store.upsert(candidates)  # type: ignore[arg-type]
             return store.search(query, k, threshold)
 
@@ -97,7 +98,7 @@ class Guard(Engine):
     ) -> list[Hit]:
         Request(self.traits.metric, k, threshold)
         if self._store is None:
-            size = len(as_vector(query, self.traits.metric, max_dim=self.traits.max_dim))
+            size = self._dim_of(query)
             if not self._may_hold_rows:
                 return []
             self._opened(size)
@@ -130,6 +131,10 @@ class Guard(Engine):
     @property
     def _may_hold_rows(self) -> bool:
         return self._store is not None or self._instance is not None or self.traits.read_only
+
+    def _dim_of(self, query: Any) -> int:
+        size = len(as_vector(query, self.traits.metric, max_dim=self.traits.max_dim))
+        return self.traits.dim or size
 
     def _connected(self, dim: int | None) -> GuardedStore:
         traits = self._engine.traits
