@@ -1,7 +1,7 @@
 """Scoring formulas to recover, and logs of them. Plain NumPy that shares nothing with `infer`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -39,7 +39,8 @@ class Formula:
     dim: int = 32
     uses_metadata: bool = False
     uses_list: bool = False
-    parts: list[str] = field(default_factory=list)
+    step: float = 0.0
+    """To which the score is rounded."""
 
 
 def make_pairs(rng, dim: int, queries: int = 50, each: int = 20, lengths=(0.4, 2.5)) -> Pairs:
@@ -159,6 +160,21 @@ def documented() -> list[Formula]:
     return found
 
 
+def outside_the_language() -> list[Formula]:
+    """No formula is right for these, however closely one comes."""
+    scores = {
+        "L3 distance": lambda p: size(p.q - p.c, 3),
+        "correlation": lambda p: cos(*(v - v.mean(axis=1, keepdims=True) for v in (p.q, p.c))),
+        "reversed dimensions": lambda p: cos(p.q, p.c[:, ::-1]),
+        "a faint ripple": lambda p: cos(p.q, p.c) + 1e-4 * np.sin(40 * p.c[:, 3]),
+        "a band of one element": lambda p: cos(p.q, p.c) + 0.1 * (abs(p.c[:, 1] - 0.1) < 0.002),
+        "a gate on a sum": lambda p: cos(p.q, p.c) * np.where(p.c[:, 0] + p.c[:, 1] > 0.8, 2, 1),
+        "a boost by hash": lambda p: cos(p.q, p.c) + 0.1 * (p.c[:, 0] * 1e9 % 1 < 0.005),
+        "the median element": lambda p: cos(p.q, p.c) / np.median(abs(p.q), axis=1),
+    }
+    return [Formula(name, score) for name, score in scores.items()]
+
+
 class Composer:
     """Draws one formula from the whole language."""
 
@@ -167,6 +183,7 @@ class Composer:
         self.dim = int(rng.choice(DIMS))
         self.pilot = make_pairs(rng, self.dim, 50, 6)
         self.parts: list[str] = []
+        self.step = 0.0
 
     def compose(self) -> Formula:
         score = self.term()
@@ -182,7 +199,7 @@ class Composer:
             score = stage(score)
         name = " ".join(self.parts)
         by_list = "min-max" in name or "rank" in name
-        return Formula(name, score, self.dim, "metadata" in name, by_list, self.parts)
+        return Formula(name, score, self.dim, "metadata" in name, by_list, self.step)
 
     def chance(self, probability: float) -> bool:
         return bool(self.rng.random() < probability)
@@ -302,7 +319,9 @@ class Composer:
             f"rounded-{decimals}": lambda p: score(p).round(decimals),
             "min-max": lambda p: p.by_list(min_max, score(p)),
         }
-        return self.choose(stages)
+        finished = self.choose(stages)
+        self.step = 10.0**-decimals * self.parts[-1].startswith("rounded")
+        return finished
 
 
 def composition(seed: int) -> Formula:

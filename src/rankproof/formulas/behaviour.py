@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from rankproof.formulas.expressions import MEASURES, Expr, find, norm
+from rankproof.formulas.expressions import LIST_OPERATIONS, MEASURES, Expr, find, norm
 from rankproof.formulas.measures import Array
 from rankproof.formulas.precision import FLOAT32, Precision
 from rankproof.formulas.results import Behaviour, Ties, ZeroVector
@@ -88,7 +88,8 @@ def zero_outcome(expr: Expr, rows: Table, precision: Precision | None) -> ZeroVe
         return None
     scores, expected = rows.scores, rows.evaluate(expr)
     tolerance = (precision or Precision(FLOAT32)).tolerance(expr, rows)
-    constant = float(scores[0]) + 0.0 if np.ptp(scores) == 0 else None
+    is_constant = np.ptp(scores) == 0 and not find(expr, *LIST_OPERATIONS)
+    constant = float(scores[0]) + 0.0 if is_constant else None
     if (np.abs(scores - expected) <= tolerance).all():
         return ZeroVector("formula", constant)
     if not np.isfinite(scores).any():

@@ -124,8 +124,9 @@ def _find(table: Table, held_out: Array, start: Expr | None, effort: int) -> Exp
     found.bounds, found.gates = bounds_of(expr, table), gates_of(found.edges)
     if noise.precision is not None and found.fits:
         others = rivals.contenders(expr, polisher, table, noise)
-        domain = found.bounds, found.gates
-        found.rivals, same = rivals.separate(expr, others, table, noise.precision, domain)
+        found.rivals, same = rivals.separate(
+            expr, others, table, noise.precision, found.bounds, found.edges
+        )
         found.coinciding = rivals.unit_forms(expr, table) or same[:3]
         found.doubts = _doubts(found)
     return found

@@ -5,6 +5,7 @@ from dataclasses import replace as with_fields
 
 import numpy as np
 
+from rankproof.formulas.domain import gates_of
 from rankproof.formulas.expressions import (
     COMPARISONS,
     COS,
@@ -24,13 +25,13 @@ from rankproof.formulas.expressions import (
 )
 from rankproof.formulas.measures import Array, length
 from rankproof.formulas.noise import Noise
-from rankproof.formulas.polish.edges import votes, with_simplest_edges
+from rankproof.formulas.polish.edges import Edge, votes, with_simplest_edges
 from rankproof.formulas.polish.polisher import COMPARABLE, Polisher
 from rankproof.formulas.polish.snapping import written_cost
 from rankproof.formulas.polish.tidying import tidy
 from rankproof.formulas.precision import FLOAT32, Precision
 from rankproof.formulas.printing import show
-from rankproof.formulas.results import Bound, Gate, Rival, within
+from rankproof.formulas.results import Bound, Rival, within
 from rankproof.formulas.search.gates import tested
 from rankproof.formulas.search.vocabulary import Vocabulary
 from rankproof.formulas.table import Side, Table
@@ -137,13 +138,15 @@ def unit_forms(expr: Expr, table: Table) -> list[Expr]:
     return [form for form in forms if show(form) != show(expr)]
 
 
-def probes(table: Table) -> Table:
+def probes(table: Table, edges: list[Edge]) -> Table:
     """Pairs like those observed, with the coincidences of the data broken up.
 
     Shuffling and flipping the dimensions of both vectors keeps every measure and every norm.
     """
     rng = np.random.default_rng(0)
-    rows = rng.integers(len(table), size=_PROBES)
+    # However rare a gate is, each of its sides gets its share.
+    pools = [np.arange(len(table)), *(rows for e in edges for rows in (e.below, e.above))]
+    rows = np.array([rng.choice(pools[at]) for at in rng.integers(len(pools), size=_PROBES)])
     q, c = table.q.vectors(rows), table.c.vectors(rows)
     for at in range(_PROBES // 8, _PROBES):
         order, signs = rng.permutation(table.dim), rng.choice([-1, 1], table.dim)
@@ -172,14 +175,15 @@ def separate(
     others: list[Expr],
     table: Table,
     precision: Precision,
-    domain: tuple[list[Bound], list[Gate]],
+    bounds: list[Bound],
+    edges: list[Edge],
 ) -> tuple[list[Rival], list[Expr]]:
     """The formulas that some pair in the domain would tell from `expr`, and those that coincide."""
     if not others:
         return [], []
-    trial = probes(table)
+    trial = probes(table, edges)
     trial.scores = trial.evaluate(expr)
-    inside = within(trial, *domain)
+    inside = within(trial, bounds, gates_of(edges))
     margin = 3 * with_fields(precision, arithmetic=FLOAT32).tolerance(expr, trial)
     rivals, coinciding = [], []
     for other in others:

@@ -3,14 +3,15 @@
 import numpy as np
 
 from rankproof.formulas.explaining import Explanation
-from rankproof.formulas.expressions import MEASURES, NORMS, Expr, find
-from rankproof.formulas.live.recorder import Batch, ReadOnlyRecorder, Recorder
+from rankproof.formulas.expressions import MEASURES, NORMS, Expr, find, replace
+from rankproof.formulas.live.recorder import RESERVE, Batch, ReadOnlyRecorder, Recorder
 from rankproof.formulas.measures import Array
 from rankproof.formulas.polish.edges import Edge, find_edge
 from rankproof.formulas.polish.numbers import shortest_decimal
-from rankproof.formulas.precision import FLOAT64
+from rankproof.formulas.precision import FLOAT64, Precision
 from rankproof.formulas.search.gates import outcomes
 from rankproof.formulas.table import Table
+from rankproof.formulas.tape import finite
 
 _POINTS = 120
 _CLEARANCE = 1e-5
@@ -29,28 +30,64 @@ class Bisection:
         self._format = np.float64 if precision and precision.arithmetic == FLOAT64 else np.float32
         self._is_direct = self._leaf.op in ("element", "field")
         self._tried: set[float] = set()
-        table = found.table
-        held, failed = outcomes(found.expr, edge.condition, table)
-        clarity = np.nan_to_num(np.abs(held - failed) / found.noise.tolerance, posinf=0)
-        ends = [rows[np.argmax(clarity[rows])] for rows in (edge.below, edge.above)]
-        row = max(ends, key=lambda at: clarity[at])
-        self._q, self._c = table.q.vectors(row), table.c.vectors(row)
-        self._metadata = dict(table.metadata[row]) if table.metadata else None
+        clarity = self._clarity(found.table)
+        self._ends = [int(rows[np.argmax(clarity[rows])]) for rows in (edge.below, edge.above)]
+        self._start_from(max(self._ends, key=lambda row: clarity[row]))
 
     def run(self) -> None:
         if isinstance(self._recorder, ReadOnlyRecorder) and not self._on_query:
             return
-        edge = self._edge
-        for _ in range(40 if self._on_query else 8):
-            values = self._values(edge.low, edge.high)
-            if not values or self._recorder.calls_left < 12:
+        edge: Edge | None = self._edge
+        if self._leaf.op not in MEASURES:
+            # The rows on either side differ in much else. Only changing the quantity alone, in
+            # both directions, shows that it is the cause.
+            chosen = self._row
+            beyond = 0 if self._is_direct else _CLEARANCE
+            across = (self._edge.high * (1 + beyond), self._edge.low * (1 - beyond))
+            for row, value in zip(self._ends, across, strict=True):
+                self._start_from(row)
+                edge = edge and self._ask([value])
+            self._start_from(chosen)
+        for _ in range(40):
+            values = self._values(edge.low, edge.high) if edge else []
+            if not values:
                 return
-            self._tried.update(values)
-            if not sum(self._recorder.ask(batch) for batch in self._batches(values)):
-                return
-            table = self._recorder.table()[0]
-            tolerance = self._found.noise.precision.tolerance(self._found.expr, table)  # type: ignore[union-attr]
-            edge = find_edge(self._found.expr, edge.condition, table, tolerance) or edge
+            edge = self._ask(values)
+
+    def _start_from(self, row: int) -> None:
+        """If a candidate that moves alone fades out of sight, its query moves along."""
+        table = self._found.table
+        self._row, self._q, self._c = row, table.q.vectors(row), table.c.vectors(row)
+        self._metadata = dict(table.metadata[row]) if table.metadata else None
+        self._moves_both = False
+        if self._leaf.op == "element" and not find(self._found.expr, "minmax", "rank"):
+            for batch in (self._batches([end])[0] for end in (self._edge.low, self._edge.high)):
+                trial = Table.of(batch.queries, batch.candidates, metadata=batch.metadata)
+                trial.scores = trial.evaluate(self._found.expr)
+                self._moves_both |= bool(self._clarity(trial)[0] < 10)
+
+    def _clarity(self, table: Table) -> Array:
+        """How many tolerances apart the two outcomes are."""
+        held, failed = outcomes(self._found.expr, self._edge.condition, table)
+        return finite(np.abs(held - failed) / self._tolerance(table))
+
+    def _tolerance(self, table: Table) -> Array:
+        return (self._found.noise.precision or Precision()).tolerance(self._found.expr, table)
+
+    def _ask(self, values: list[float]) -> Edge | None:
+        """The edge as it is now known. None if there is no going on, or the gate is disproved."""
+        self._tried.update(values)
+        if self._recorder.calls_left <= RESERVE:
+            return None
+        added = sum(self._recorder.ask(batch) for batch in self._batches(values))
+        table, expr = self._recorder.table()[0], self._found.expr
+        tolerance = self._tolerance(table)
+        edge = find_edge(expr, self._edge.condition, table, tolerance)
+        if not added or edge is None:
+            return None
+        moved = replace(expr, {edge.condition: edge.simplest_condition})
+        errors = np.abs(table.evaluate(moved) - table.scores)
+        return None if (errors > 8 * tolerance)[-added:].any() else edge
 
     def _values(self, low: float, high: float) -> list[float]:
         """The simplest number that the edge may be, its neighbours, and then an even spread."""
@@ -67,10 +104,14 @@ class Bisection:
             if self._is_direct or self._leaf.op in NORMS:
                 wanted = [float(each) for each in (exact, *beside)] + wanted * (not self._is_direct)
             if high - low > (2.5 * gap if not self._is_direct else 1e-30):
-                shares = [0.5137] if self._on_query else np.linspace(0.0037, 0.9963, _POINTS)
+                shares = [0.5137] if self._is_slow else np.linspace(0.0037, 0.9963, _POINTS)
                 wanted += [float(self._format(low + share * (high - low))) for share in shares]
         wanted = [each for each in wanted if low < each < high and each not in self._tried]
-        return wanted[: 1 if self._on_query else self._recorder.width]
+        return wanted[: 1 if self._is_slow else self._recorder.width]
+
+    @property
+    def _is_slow(self) -> bool:
+        return self._on_query or self._moves_both
 
     def _is_whole_number(self) -> bool:
         cells = self._found.table.cells(self._leaf.name) if self._leaf.op == "field" else [0.5]
@@ -86,9 +127,10 @@ class Bisection:
             return self._along_base(np.array(values))
         else:
             vectors = np.array([self._with_value(value) for value in values])
-        if self._on_query:
-            return [self._with_company(Batch(vectors, self._c[None], metadata))]
-        return [self._with_company(Batch(self._q[None], vectors, metadata))]
+        own, other = (self._q, self._c) if self._on_query else (self._c, self._q)
+        others = other[None] + (vectors[:1] - own) * self._moves_both
+        pair = (vectors, others) if self._on_query else (others, vectors)
+        return [self._with_company(Batch(*pair, metadata))]
 
     def _with_value(self, value: float) -> Array:
         own, other = (self._q, self._c) if self._on_query else (self._c, self._q)

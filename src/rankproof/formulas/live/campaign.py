@@ -11,7 +11,7 @@ from rankproof.formulas.expressions import Expr, find
 from rankproof.formulas.live import habits
 from rankproof.formulas.live.bisection import Bisection
 from rankproof.formulas.live.designs import SIZES, Designer
-from rankproof.formulas.live.recorder import Batch, Hits, ReadOnlyRecorder, Recorder
+from rankproof.formulas.live.recorder import RESERVE, Batch, Hits, ReadOnlyRecorder, Recorder
 from rankproof.formulas.logs import FEWEST_ROWS, too_few_rows, unobserved
 from rankproof.formulas.measures import Array
 from rankproof.formulas.noise import MOST_QUANTISATION
@@ -20,8 +20,6 @@ from rankproof.formulas.results import Inference
 from rankproof.formulas.summary import summarise
 from rankproof.formulas.table import Table
 
-_RESERVE = 12
-"""Calls kept for fresh queries, ties and zero vectors."""
 _MOST_SETBACKS = 4
 _MOST_SPIKED_DIM = 4096
 
@@ -86,7 +84,7 @@ class Campaign:
             )
         if designer.unit_only:
             self.unprobed.append("vectors of other lengths than 1, which the engine refuses")
-        queries = int(np.clip((recorder.calls_left - _RESERVE) // 2, 4, 14))
+        queries = int(np.clip((recorder.calls_left - RESERVE) // 2, 4, 14))
         batch = self._survey(queries, 200)
         answers = list(recorder.answers(batch))
         for at, answer in enumerate(answers):
@@ -109,11 +107,14 @@ class Campaign:
 
     def _settle(self, found: Explanation) -> Explanation:
         """Probe until one formula is left, and its edges are found."""
-        while self.recorder.calls_left > _RESERVE and self._setbacks < _MOST_SETBACKS:
+        while self.recorder.calls_left > RESERVE and self._setbacks < _MOST_SETBACKS:
             calls = self.recorder.calls
             if not found.fits:
                 self._setbacks += 1 if found.noise.precision else 2
                 self._look_closer(found)
+            elif found.rivals and (rare := self._rare_rows(found)) is not None:
+                self._setbacks += 1
+                self._surround(found, rare)
             elif found.rivals:
                 self._setbacks += self._is_read_only
                 self._separate(found)
@@ -121,20 +122,28 @@ class Campaign:
                 for edge in found.edges:
                     if edge.condition.args[0] not in self._bisected:
                         Bisection(found, edge, self.recorder).run()
-                self._bisected.update(edge.condition.args[0] for edge in found.edges)
+                        self._bisected.add(edge.condition.args[0])
             if self.recorder.calls == calls:
                 break
             found = self._explain(found)
         return found
 
     def _look_closer(self, found: Explanation) -> None:
-        table, missed = found.table, np.flatnonzero(found.noise.missed)
-        queries = min(28, self.recorder.calls_left - _RESERVE)
-        if found.noise.precision is None or not len(missed):
-            self.recorder.ask(self._survey(queries, 100))
-            return
-        row = missed[len(missed) // 2]
-        by_query = found.noise.missed[table.lists == table.lists[row]].mean() > 0.8
+        if found.noise.precision is None:
+            self.recorder.ask(self._survey(min(28, self.recorder.calls_left - RESERVE), 100))
+        else:
+            self._surround(found, np.flatnonzero(found.noise.missed))
+
+    def _rare_rows(self, found: Explanation) -> Array | None:
+        """Those of a gate that has so far been seen in only a list or two."""
+        sides = [rows for edge in found.edges for rows in (edge.below, edge.above)]
+        rare = [rows for rows in sides if len(np.unique(found.table.lists[rows])) < 3]
+        return rare[0] if rare and not self._setbacks else None
+
+    def _surround(self, found: Explanation, rows: Array) -> None:
+        table, row = found.table, rows[len(rows) // 2]
+        queries = min(28, self.recorder.calls_left - RESERVE)
+        by_query = np.isin(np.flatnonzero(table.lists == table.lists[row]), rows).mean() > 0.8
         query, candidate = table.q.vectors(row), table.c.vectors(row)
         batch = self.designer.around(
             query, candidate, queries if by_query or self._is_read_only else 2
@@ -142,7 +151,7 @@ class Campaign:
         self._ask_within_budget(batch, "the surroundings of the unexplained rows")
 
     def _separate(self, found: Explanation) -> None:
-        for rival in found.rivals[: self.recorder.calls_left - _RESERVE]:
+        for rival in found.rivals[: self.recorder.calls_left - RESERVE]:
             others = self._survey(1, 12)
             metadata = others.metadata and [
                 {**others.metadata[0], **rival.metadata},
@@ -158,7 +167,7 @@ class Campaign:
                 replace(b, candidates=b.candidates[: 4 * recorder.width])
                 for b in self.designer.extremes(size)
             ]
-            if sum(map(recorder.cost, batches)) > recorder.calls_left - _RESERVE:
+            if sum(map(recorder.cost, batches)) > recorder.calls_left - RESERVE:
                 break
             answers = [list(recorder.answers(batch)) for batch in batches]
             listed = [answer for each in answers for answer in each]
@@ -168,7 +177,7 @@ class Campaign:
                 self.unprobed.append(f"gates on elements beyond ±{size:g}")
                 if not self._is_read_only and recorder.dim <= _MOST_SPIKED_DIM:
                     spikes = self.designer.spikes(size)
-                    if recorder.cost(spikes) <= min(20, recorder.calls_left - _RESERVE):
+                    if recorder.cost(spikes) <= min(20, recorder.calls_left - RESERVE):
                         self._keep(found, list(recorder.answers(spikes)))
                         return
                 self.unprobed.append("candidates in which one element stands out")

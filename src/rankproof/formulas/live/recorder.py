@@ -13,6 +13,8 @@ from rankproof.formulas.table import Metadata, Side, Table
 
 MOST_CANDIDATES = 1000
 """In one search call."""
+RESERVE = 12
+"""Calls kept for fresh queries, ties and zero vectors."""
 Hits = list[tuple[int, float]]
 """Positions among the candidates, and their scores, in the order returned."""
 

@@ -126,6 +126,8 @@ SMOOTH = (
     Link(lambda x: x**-1, _only_if(lambda s: s.low < 0)),
     Link(lambda x: call("abs", x), _only_if(lambda s: s.low < 0 < s.high)),
     Link(lambda x, p: call("abs", x) ** param(p), _powers(lambda s: s.low < 0, *_POWERS)),
+)
+_SIGNED_POWERS = (
     Link(
         lambda x, p: x * call("abs", x) ** param(p),
         _powers(lambda s: s.low < 0 < s.high, -0.7, -0.4, 0.4, 1, 3),
@@ -144,7 +146,7 @@ DECAYS = (
     Link(lambda x, k, m: call("exp", line(call("abs", _gap(x, m)), k)), _peaks(1)),
     Link(lambda x, k, m: call("max", line(call("abs", _gap(x, m)), k, 1), 0), _peaks(1)),
 )
-LINKS = SMOOTH + CLAMPS
+LINKS = SMOOTH + _SIGNED_POWERS + CLAMPS
 COMMON = (IDENTITY, *SMOOTH[:7])
 GENTLE = tuple(link for link in SMOOTH if link is not SIGMOID)
 """For anything but a base, where a steep sigmoid would only be a gate in disguise."""

@@ -131,6 +131,12 @@ def with_plain_gate(expr: Expr) -> Expr | None:
                     step = [(2 * weight, (*rest, indicator(call(">", x, 0)))), (-weight, rest)]
                     return place.put([*terms[:at], *step, *terms[at + 1 :]])
     terms = terms_of(expr)
+    for factor in factors_of(expr):  # So is max(x, 0) to a power of nearly 0.
+        is_flat = factor.op == "pow" and abs(factor.args[1].value) < 1e-3
+        if is_flat and factor.args[0].op == "max":
+            return substitute(
+                expr, factor, [(1.0, (indicator(call(">", factor.args[0].args[0], 0)),))]
+            )
     for factor in factors_of(expr):  # a + b * [condition] is a factor with two values.
         sides = (
             sorted(terms_of(factor), key=lambda term: len(term[1])) if factor.op == "add" else []

@@ -1,0 +1,161 @@
+"""A verdict claims no more than the data shows."""
+
+import numpy as np
+import pytest
+
+from benchmarks.compositions import Pairs, dot, size
+from rankproof.formulas import explain_scores
+from tests.formulas.sources import (
+    assert_predicts,
+    cosine,
+    infer_from,
+    mystery,
+    pairs_of,
+    top_hits,
+    unit_pairs,
+)
+
+MYSTERY = "cosine(q, c) / max_abs(q) * (1 / 3 if c[0] < 0 else 1)"
+
+
+def test_largest_element_always_last_is_ambiguous_and_the_probe_decides():
+    pairs = pairs_of(4)
+    pairs.q = np.take_along_axis(pairs.q, np.argsort(abs(pairs.q), axis=1), axis=1)
+    found = infer_from(pairs, mystery(pairs))
+    assert found.verdict == "ambiguous"
+    assert any("abs(q[3])" in each for each in [found.formula, *found.alternatives])
+    rival = found.rivals[0]
+    truth = mystery(Pairs(np.array([rival.query]), np.array([rival.candidate]), np.zeros(1), {}))[0]
+    assert [np.isclose(truth, x) for x in (rival.expected, rival.rival_expected)].count(True) == 1
+
+
+@pytest.mark.parametrize("decimals", [16, 4])
+def test_unit_vectors_are_exact_there_with_the_coinciding_forms(decimals):
+    pairs = unit_pairs(64, 30, 40)
+    pairs = top_hits(pairs, cosine(pairs), 10)
+    found = infer_from(pairs, (1 - dot(pairs.q, pairs.c)).round(decimals))
+    assert found.verdict == "exact"
+    assert found.domain.startswith("unit vectors")
+    assert {found.formula, *found.alternatives} == {
+        "1 - cosine(q, c)",
+        "1 - dot(q, c)",
+        "0.5 * l2sq(q, c)",
+    }
+    assert not found.covers(2 * pairs.q, pairs.c).any()
+
+
+def test_branch_that_top_hits_never_reach_is_outside_the_domain():
+    def score(p):
+        return np.where(cosine(p) < 0, 5 * cosine(p), cosine(p))
+
+    pairs = pairs_of(16, 30, 40)
+    hits = top_hits(pairs, score(pairs), 5)
+    found = infer_from(hits, score(hits))
+    assert (found.verdict, found.formula) == ("exact", "cosine(q, c)")
+    assert not found.covers(pairs.q, pairs.c)[cosine(pairs) < 0].any()
+    assert "cosine(q, c) from 0." in found.domain
+
+
+def test_gate_is_given_as_the_interval_between_its_nearest_rows():
+    pairs = pairs_of()
+    x = pairs.c[:, 2]
+    found = infer_from(pairs, cosine(pairs) * np.where(x < 0.123456, 0.5, 1))
+    [gate] = found.gates
+    assert (gate.low, gate.high) == (x[x < 0.123456].max(), x[x >= 0.123456].min())
+    assert not gate.edge_tested
+    assert "c[2] not between" in found.domain
+
+
+def test_rare_gate_on_one_of_1536_dimensions():
+    pairs = pairs_of(1536, 40, 15)
+    rare = pairs.c[:, 1234] > np.quantile(pairs.c[:, 1234], 0.98)
+    found = infer_from(pairs, cosine(pairs) * np.where(rare, 0.5, 1))
+    assert found.verdict == "exact"
+    assert "c[1234] >" in found.formula
+
+
+@pytest.mark.parametrize("odd_rows", [[3], [3, 17], [3, 8, 17, 30]])
+def test_chance_split_in_a_short_log_is_not_exact(odd_rows):
+    pairs = pairs_of(1536, 8, 5)
+    scores = cosine(pairs)
+    scores[odd_rows] *= 2
+    assert explain_scores(pairs.q, pairs.c, scores).verdict in ("ambiguous", "unknown")
+
+
+def test_stray_rows_are_listed_and_rule_out_exact():
+    pairs = pairs_of()
+    scores = mystery(pairs)
+    scores[[5, 300, 411]] += [0.3, -0.2, 0.5]
+    scores[7] = np.nan
+    found = infer_from(pairs, scores)
+    assert (found.verdict, found.formula) == ("unknown", MYSTERY)
+    assert [row.row for row in found.unexplained] == [7, 411, 5, 300]
+
+
+@pytest.mark.parametrize(
+    "score",
+    [
+        lambda p: size(p.q - p.c, 3),
+        lambda p: cosine(p) + 1e-3 * np.sin(40 * p.c[:, 3]),
+        lambda p: cosine(p) + 1e-3 * np.sin(1e9 * p.q[:, 0]),
+        lambda p: np.random.default_rng(0).random(len(p.q)),
+    ],
+    ids=["L3", "a ripple", "a boost for each query", "random"],
+)
+def test_score_outside_the_language_is_unknown(score):
+    pairs = pairs_of(32)
+    found = explain_scores(pairs.q, pairs.c, score(pairs))
+    assert found.verdict == "unknown"
+    assert any("left over" in step for step in found.steps)
+
+
+@pytest.mark.parametrize("queries", [1, 2])
+def test_too_few_queries_are_never_exact(queries):
+    pairs = pairs_of(8, queries, 60)
+    assert infer_from(pairs, mystery(pairs)).verdict == "ambiguous"
+
+
+def test_equal_scores_and_tiny_logs_settle_nothing():
+    pairs = pairs_of()
+    assert infer_from(pairs, np.ones(len(pairs.q))).verdict == "ambiguous"
+    few = pairs.take(np.arange(0, 90, 15))
+    assert infer_from(few, cosine(few)).verdict == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("printed", "precision", "noise"),
+    [
+        (lambda s: s.round(4), "4 decimals", 1e-4 / 12**0.5),
+        (lambda s: s.astype(np.float32), "float32", None),
+        (lambda s: np.array([float(f"{x:.5g}") for x in s]), "5 significant digits", None),
+    ],
+)
+def test_printed_precision_is_found(printed, precision, noise):
+    pairs = pairs_of()
+    found = infer_from(pairs, printed(mystery(pairs)))
+    assert (found.verdict, found.formula, found.precision) == ("exact", MYSTERY, precision)
+    assert noise is None or found.noise == pytest.approx(noise, rel=0.1)
+
+
+def test_quantised_vectors_give_approximate_and_the_noise():
+    pairs = pairs_of(128)
+    step = abs(pairs.c).max(axis=1, keepdims=True) / 127
+    scores = mystery(
+        Pairs(pairs.q, np.rint(pairs.c / step) * step + 1e-12 * pairs.c, pairs.lists, {})
+    )
+    found = infer_from(pairs, scores)
+    assert (found.verdict, found.formula) == ("approximate", MYSTERY)
+    assert found.noise == pytest.approx(np.std(scores - mystery(pairs)), rel=0.1)
+
+
+def test_log_in_which_every_row_has_its_own_query():
+    pairs = pairs_of(8, 300, 1)
+    assert_predicts(infer_from(pairs, mystery(pairs)), mystery)
+
+
+def test_rule_in_a_large_log_that_the_sample_lacks():
+    pairs = pairs_of(8, 400, 50)
+    rare = pairs.c[:, 5] > np.sort(pairs.c[:, 5])[-25]
+    found = infer_from(pairs, cosine(pairs) + 0.5 * rare)
+    assert found.verdict == "exact"
+    assert "c[5] >" in found.formula

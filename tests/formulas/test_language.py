@@ -1,0 +1,111 @@
+"""Every part of the language is recovered from a log, alone and in combination."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import rankproof as rp
+from benchmarks.compositions import BASES, cos, documented, dot, min_max, sigmoid, size
+from benchmarks.infer import attempt, attempt_recorded
+from tests.formulas.sources import assert_predicts, cosine, infer_from, pairs_of
+
+LOGS = Path(__file__).parent / "logs"
+WEIGHTS = np.array([1, 0.5, 2, 0.25, 1.5, 1, 3, 0.75])
+KIND_BOOSTS = {"news": 1.5, "blog": 0.8, "faq": 1.0, "wiki": 1.2}
+
+
+def l2(p):
+    return size(p.q - p.c)
+
+
+def boosts(p):
+    return np.array([KIND_BOOSTS[kind] for kind in p.columns["kind"]])
+
+
+PARTS = {
+    "prefix": lambda p: cos(p.q[:, :5], p.c[:, :5]),
+    "prefix of a distance, in a link": lambda p: 1 / (1 + size(p.q[:, :3] - p.c[:, :3], 1)),
+    "weighted dot": lambda p: dot(p.q * WEIGHTS, p.c),
+    "weighted cosine": lambda p: cos(p.q * WEIGHTS, p.c * WEIGHTS),
+    "weighted l2, in a link": lambda p: np.exp(-size((p.q - p.c) * WEIGHTS)),
+    "epsilon": lambda p: dot(p.q, p.c) / (size(p.q) * size(p.c) + 1e-8),
+    "epsilon in each norm": lambda p: dot(p.q, p.c) / (size(p.q) + 0.01) / (size(p.c) + 0.01),
+    "power": lambda p: ((1 + cosine(p)) / 2) ** 3,
+    "log": lambda p: -np.log(0.5 + l2(p)),
+    "acos": lambda p: 1 - np.arccos(cosine(p)) / np.pi,
+    "clamp at both ends": lambda p: np.clip(dot(p.q, p.c), -0.3, 0.8),
+    "clamp under a factor": lambda p: np.maximum(cosine(p), 0) / size(p.c),
+    "rounding": lambda p: cosine(p).round(2),
+    "rounding under a factor": lambda p: cosine(p).round(2) / size(p.q, 1),
+    "branch": lambda p: np.where(cosine(p) < 0.3, 0.2 * cosine(p), cosine(p) + 1),
+    "two terms": lambda p: 0.7 * cosine(p) + 0.3 / (1 + size(p.q - p.c, 1)),
+    "powers of norms": lambda p: BASES["signs"](p.q, p.c) * size(p.q) ** 2 / size(p.c, 1) ** 0.5,
+    "element as a factor": lambda p: cosine(p) * p.q[:, 3],
+    "element as an offset": lambda p: l2(p) - 0.25 * p.c[:, 6],
+    "factor inside a link": lambda p: sigmoid(3 * cosine(p) / size(p.q, 1)),
+    "log boost": lambda p: cosine(p) * (1 + 0.1 * np.log1p(p.columns["views"])),
+    "category as a factor": lambda p: boosts(p) / (1 + l2(p)),
+    "category as an offset": lambda p: cosine(p) + boosts(p),
+    "gate to zero": lambda p: cosine(p) * (p.c[:, 2] > 0),
+    "two gates": lambda p: np.exp(-l2(p)) * np.where(size(p.c) > 1.5, 2, 1) + (p.c[:, 4] < -0.1),
+    "gate on metadata": lambda p: dot(p.q, p.c) * np.where(p.columns["age"] > 30, 0.5, 1),
+    "min-max of a gated score": lambda p: p.by_list(min_max, cosine(p) + 0.3 * (p.c[:, 1] > 0)),
+    "scores across 100 decades": lambda p: np.exp(-20 * l2(p) ** 2) * (1 + (p.c[:, 0] < 0)),
+}
+
+
+@pytest.mark.parametrize("name", PARTS)
+def test_part_is_recovered(name):
+    pairs = pairs_of()
+    found = infer_from(pairs, PARTS[name](pairs), metadata=True)
+    assert found.verdict == "exact", found.formula
+    assert_predicts(found, PARTS[name])
+
+
+@pytest.mark.parametrize("formula", documented(), ids=lambda formula: formula.name)
+def test_documented_formula_is_recovered(formula):
+    outcome = attempt(formula, seed=7)
+    assert (outcome.verdict, outcome.right) == ("exact", True)
+
+
+@pytest.mark.parametrize("path", sorted(LOGS.glob("*.gz")), ids=lambda path: path.name)
+def test_log_of_a_real_engine_is_explained(path):
+    truth = json.loads((LOGS / "truth.json").read_text())[path.stem]
+    outcome = attempt_recorded(path)
+    is_noisy = truth["quantised"] and "max_abs_error" in truth
+    assert (outcome.verdict, outcome.right) == ("approximate" if is_noisy else "exact", True)
+
+
+@pytest.mark.parametrize(
+    ("log", "formula", "engine"),
+    [
+        ("hnswlib-cosine", "1 - cosine(q, c)", "hnswlib"),
+        ("redis_q8-cosine", "(1 + cosine(q, c)) / 2", "Redis"),
+        ("usearch_default-l2sq", "l2sq(q, c)", "USearch"),
+        ("langchain_relevance_faiss-l2", "1 - l2sq(q, c) / sqrt(2)", "LangChain"),
+    ],
+)
+def test_formula_is_written_simply_and_named(log, formula, engine):
+    found = rp.infer(LOGS / f"{log}.jsonl.gz")
+    assert found.formula == formula
+    assert engine in found.known_as[0]
+
+
+def test_decay_of_a_timestamp():
+    pairs = pairs_of()
+    pairs.columns["age"] = 1.7e9 - pairs.columns["age"] * 86400
+    scores = cosine(pairs) * 0.5 ** ((1.7e9 - pairs.columns["age"]) / 86400 / 30)
+    found = infer_from(pairs, scores, metadata=True)
+    assert found.verdict == "exact"
+    assert "1700000000" in found.formula
+    assert "2592000" in found.formula
+
+
+def test_weights_along_a_curve_need_few_rows():
+    def score(p):
+        return dot(p.q * 0.99 ** np.arange(768), p.c)
+
+    pairs = pairs_of(768, 20, 10)
+    assert_predicts(infer_from(pairs, score(pairs)), score)
