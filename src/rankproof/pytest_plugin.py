@@ -46,4 +46,6 @@ def suite(
         if result.status == "fail":
             pytest.fail("\n".join(map(escaped, failure_lines(None, result))), pytrace=False)
 
-    return pytest.mark.parametrize("check", selected_checks(chosen), ids=lambda c: c.id)(test)
+    each = pytest.mark.parametrize("check", selected_checks(chosen), ids=lambda check: check.id)
+    tests: Callable[..., None] = each(test)
+    return tests

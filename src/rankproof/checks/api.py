@@ -84,6 +84,6 @@ def run_checks(
         results = []
         for one in checks:
             results.append(session.run(one))
-            if progress:
+            if progress and len(results) < len(checks):
                 progress(len(results), len(checks))
         return session.report(results)

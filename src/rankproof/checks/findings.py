@@ -89,24 +89,24 @@ class Outcome:
         self.answers += other.answers
 
 
+_SCORE = "The score of item {item} is {observed!r}, and should be {expected!r}."
+_MESSAGES = {
+    FaultKind.NON_FINITE: _SCORE,
+    FaultKind.WRONG_SCORE: _SCORE,
+    FaultKind.UNKNOWN_ID: "It returned item {item}, which is not among those that it may return.",
+    FaultKind.REPEATED_ID: "It returned item {item} more than once.",
+    FaultKind.THRESHOLD: "It returned item {item}, whose score {expected!r} misses the threshold.",
+    FaultKind.WRONG_ORDER: "It ranked item {item} after an item with a worse score.",
+    FaultKind.LONG_LIST: "It returned {observed:,} hits for k={expected}.",
+    FaultKind.SHORT_LIST: "It returned {observed:,} of the {expected:,} hits that were due.",
+    FaultKind.MISSED: "It left out item {item}, which is true neighbour {rank:,}.",
+}
+
+
 def describe(fault: Fault) -> str:
-    item = f"item {describe_id(fault.id)}"
-    match fault.kind:
-        case FaultKind.NON_FINITE:
-            return f"The score of {item} is {fault.observed}, and should be {fault.expected!r}."
-        case FaultKind.UNKNOWN_ID:
-            return f"It returned {item}, which is not among the items that it may return."
-        case FaultKind.REPEATED_ID:
-            return f"It returned {item} more than once."
-        case FaultKind.WRONG_SCORE:
-            return f"The score of {item} is {fault.observed!r}, and should be {fault.expected!r}."
-        case FaultKind.THRESHOLD:
-            return f"It returned {item}, whose score of {fault.expected!r} misses the threshold."
-        case FaultKind.WRONG_ORDER:
-            return f"It ranked {item} after an item with a worse score."
-        case FaultKind.LONG_LIST:
-            return f"It returned {fault.observed:,} hits for k={fault.expected}."
-        case FaultKind.SHORT_LIST:
-            return f"It returned {fault.observed:,} of the {fault.expected:,} hits that were due."
-        case FaultKind.MISSED:
-            return f"It left out {item}, which is true neighbour {(fault.position or 0) + 1:,}."
+    return _MESSAGES[fault.kind].format(
+        item=describe_id(fault.id),
+        rank=(fault.position or 0) + 1,
+        expected=fault.expected,
+        observed=fault.observed,
+    )

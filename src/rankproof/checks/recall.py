@@ -59,7 +59,7 @@ class RecallTally:
             control = self.sums.get(group._replace(after_bad_write=False))
             if group.after_bad_write and control and control.recall - _ALLOWED_DAMAGE > floor:
                 floor = control.recall - _ALLOWED_DAMAGE
-                standard = f"without the bad row it is {control.recall:.3f}"
+                standard = f"without the one invalid row it is {control.recall:.3f}"
             if self._falls_short(group, total, floor):
                 among = "" if group.allowed is None else f" among {group.allowed:,} allowed ids"
                 recall = math.floor(total.recall * 1000) / 1000

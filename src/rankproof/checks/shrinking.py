@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from rankproof.checks.cases import (
     Batch,
     Case,
     Delete,
+    Reopen,
     Search,
     Step,
     Upsert,
@@ -67,6 +69,10 @@ class _Shrinker:
 
     def run(self) -> None:
         self._drop_steps()
+        if isinstance(last := self._case.steps[-1], BadUpsert) and len(last.queries) > 1:
+            self._try(
+                _with_last(self._case, queries=self.best.calls[-1].vectors[:1] or last.queries)
+            )
         involved = [item_id for item_id, _ in (self.best.observed or [])[:1]]
         expected = [item_id for item_id, _ in (self.best.expected or [])[:1]]
         suspects = {*self.best.suspects}
@@ -87,31 +93,23 @@ class _Shrinker:
             self.best = replace(self.best, message=self.best.message + note)
 
     def _drop_steps(self) -> None:
-        def between(case: Case) -> Sequence[Step]:
-            return case.steps[case.fixed_steps : -1]
+        def between(case: Case) -> range:
+            return range(case.fixed_steps, len(case.steps) - 1)
 
-        def with_only(case: Case, steps: Sequence[Step]) -> Case:
-            return replace(
-                case, steps=[*case.steps[:-1][: case.fixed_steps], *steps, case.steps[-1]]
-            )
-
-        steps = between(self._case)
-        writes = [step for step in steps if not isinstance(step, Search | Batch | BadSearch)]
-        if len(writes) < len(steps):
-            self._try(with_only(self._case, writes))
-        self._minimise(between, with_only)
+        case, reads = self._case, Search | Batch | BadSearch
+        writes = [at for at in between(case) if not isinstance(case.steps[at], reads)]
+        if len(writes) < len(between(case)):
+            self._try(_with_steps(case, writes))
+        self._minimise(between, _with_steps)
 
     def _shrink_request(self) -> None:
-        def with_last(case: Case, **changes: Any) -> Case:
-            return replace(case, steps=[*case.steps[:-1], replace(case.steps[-1], **changes)])
-
         if isinstance(self._case.steps[-1], Batch):
             self._minimise(
-                lambda case: list(case.steps[-1].queries),  # type: ignore[union-attr]
-                lambda case, rows: with_last(case, queries=np.array(rows)) if rows else None,
+                lambda case: list(case.steps[-1].queries),  # type: ignore[attr-defined]
+                lambda case, rows: _with_last(case, queries=np.array(rows)) if rows else None,
             )
         if isinstance(last := self._case.steps[-1], Search | Batch):
-            any(self._try(with_last(self._case, k=k)) for k in (1, 2, 3) if k < last.k)
+            any(self._try(_with_last(self._case, k=k)) for k in (1, 2, 3) if k < last.k)
 
     def _simplify_vectors(self) -> None:
         case = self._case
@@ -169,6 +167,21 @@ class _Shrinker:
         finding = outcome.findings.get(self.best.fault)
         self.best = finding or self.best
         return finding is not None
+
+
+def _with_last(case: Case, **changes: Any) -> Case:
+    return replace(case, steps=[*case.steps[:-1], replace(case.steps[-1], **changes)])
+
+
+def _with_steps(case: Case, positions: list[int]) -> Case | None:
+    """`case` with only those steps between its fixed ones and its last. Two stores stay two."""
+    last = len(case.steps) - 1
+    kept = [*range(min(case.fixed_steps, last)), *positions, last]
+    for before, after in pairwise(kept):
+        is_bridged = Reopen() in (case.steps[before], case.steps[after])
+        if Reopen() in case.steps[before:after] and not is_bridged:
+            return None
+    return replace(case, steps=[case.steps[at] for at in kept])
 
 
 def _item_ids(case: Case) -> list[Any]:

@@ -24,7 +24,7 @@ _PLACES = [
         rf"(?<!\S)--?[\w-]{{0,30}}{_WORDS}\s+{_VALUE}",
     )
 ]
-_URL_PASSWORD = re.compile(r"://(?:[^:@]*:)?(.+)@")
+_URL_PASSWORD = re.compile(r"(?:://[^:@]*:|https?://(?![^@]*:))(.+)@")
 _SHORTEST_ALONE = 8  # Anything shorter is hidden only as a whole word.
 _known: set[str] = set()
 

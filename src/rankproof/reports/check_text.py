@@ -137,7 +137,10 @@ def _ranking(ranking: Ranking, first_rank: int) -> list[str]:
 
 
 def _vector(vector: Sequence[Number]) -> str:
-    return f"[{', '.join(str(element).removesuffix('.0') for element in vector)}]"
+    elements = [str(element).removesuffix(".0") for element in vector]
+    if len(", ".join(elements)) > _WIDTH:
+        elements[3:] = [f"... {len(elements) - 3} more in --json"]
+    return f"[{', '.join(elements)}]"
 
 
 def _id(item_id: Any) -> str:
