@@ -106,9 +106,9 @@ def _run(trial: Trial, step: Step) -> None:
             trial.model.delete(ids)
         case cases.Reopen():
             trial.open()
-        case Search(query, k, threshold, allowed, row):
+        case Search(query, k, threshold, allowed):
             hits = trial.search(query, k, trial.on_engine_scale(threshold), allowed)
-            judge_answer(trial, step, hits, context="" if row is None else f"Query: row {row:,}. ")
+            judge_answer(trial, step, hits)
         case Batch():
             _run_batch(trial, step)
         case Pages():

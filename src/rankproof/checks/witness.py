@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterable
 from typing import Any, cast
 
-from rankproof.checks.findings import Call, Finding, Hits
+from rankproof.checks.cases import Search
+from rankproof.checks.findings import Call, Finding, Hits, Mishap
 from rankproof.checks.report import Event, Number, Ranking, Witness
 from rankproof.contract import Id
 from rankproof.engines.secrets import redact
@@ -43,6 +44,10 @@ def witness_of(finding: Finding, fixed_dim: int | None) -> Witness:
         observed = observed and [(i if i in written else "?", score) for i, score in observed]
         if finding.suspects and finding.suspects[0] not in written:
             message = "It returned an id that it was never given."
+        if finding.fault != Mishap.LOW_RECALL and isinstance(
+            last := case.steps[finding.step], Search
+        ):
+            message += f" The query is row {last.row:,}, and ids are row numbers."
     return Witness(
         fault=str(finding.fault),
         message=printable(message),

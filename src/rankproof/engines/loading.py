@@ -4,7 +4,6 @@ import math
 import sys
 from collections.abc import Mapping
 from importlib import import_module
-from importlib.metadata import entry_points
 from importlib.util import module_from_spec, spec_from_file_location
 from operator import attrgetter
 from pathlib import Path
@@ -83,6 +82,8 @@ def resolve(spec: str) -> Any:
 
 
 def _plugins() -> dict[str, str]:
+    from importlib.metadata import entry_points
+
     return {
         point.name: f"{point.module}:{point.attr}"
         for point in entry_points(group=ENTRY_POINT_GROUP)

@@ -78,7 +78,7 @@ def sizes(draw: Draw) -> Iterator[Case]:
         places = {0, count - 1} | {at + side for at in edges if 0 < at < count for side in (-1, 0)}
         vectors[sorted(places)] = draw.near(query, len(places), 0.02)
         searches = [Search(query, min(count, len(places) + 3))]
-        searches += [Search(draw.vector(dim), min(count, k)) for k in (1, 10)[: draw.count(2, dim)]]
+        searches.append(Search(draw.vector(dim), min(count, int(draw.random.choice([1, 10])))))
         yield Case(dim, [draw.fill(vectors), *searches])
 
 
