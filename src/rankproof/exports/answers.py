@@ -46,6 +46,7 @@ def expected_answer(
         if is_sharp and scores_exactly(model.metric, search.query, model.items[row.id], row.true):
             may = row.true >= cut
             must = row.true > cut or (may and Breach.EXCLUSIVE in rules)
+        must |= Breach.EXCLUSIVE in rules and cut == loosest  # No score may fall short of -1.
         answer.fewest = min(k, answer.fewest + must)
         if Breach.TIE_AT_CUT in rules:
             must, may = must and rank < k, may and rank < k

@@ -102,6 +102,8 @@ class Translator:
         healthy = {i: v for i, v in zip(step.ids, step.vectors, strict=True) if i != bad_id}
         if healthy and not self._model.items:  # A store may take its dimension from its first item.
             yield self._write(list(healthy)[:1], list(healthy.values())[:1])
+        replaced = self._model.items.get(bad_id)
+        self._model.delete([bad_id])
         self._model.upsert(healthy.keys(), healthy.values())
         write = self._write(step.ids, step.vectors)
         write.flaw, write.refusal = step.what, "allowed"
@@ -114,7 +116,11 @@ class Translator:
                 probe.answer = self._answer(search)
                 tolerate_invalid_item(probe.answer, self._model, search, bad_id)
             write.then.append(probe)
-        write.then.append(Step("delete", ids=[bad_id], refusal="allowed"))
+        if replaced is None:
+            write.then.append(Step("delete", ids=[bad_id], refusal="allowed"))
+        else:
+            write.then.append(self._write([bad_id], [replaced]))
+            self._model.upsert([bad_id], [replaced])
         yield write
         if healthy:
             yield self._write(list(healthy), list(healthy.values()))

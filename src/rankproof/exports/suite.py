@@ -1,8 +1,10 @@
 """Every check that static cases can carry out, under the id and the kind that `check` gives it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, groupby
+
+import msgspec
 
 from rankproof.checks import CHECKS, Check, cases
 from rankproof.checks.catalog import THRESHOLD
@@ -63,17 +65,28 @@ def static_checks(target: Target) -> list[schema.Check]:
 
 def _cases(check: Check, plan: Plan, tags: Iterator[str]) -> Iterator[schema.Case]:
     rules = check.breaches
+    for drawn in _drawn(check, plan):
+        if _ABOUT_TIES.intersection(rules) and not drawn.exact:
+            continue
+        case = cases.relabel(drawn, plan.traits.id_type, next(tags))
+        optional = case.optional or (case.extreme and Breach.REFUSED_EXTREME not in rules)
+        if optional and rules == (Breach.REFUSED_EXTREME,):
+            continue
+        dim = plan.traits.dim or case.dim
+        for steps in _by_store(case, plan, rules):
+            yield schema.Case(dim, dim - case.dim, _needs(steps, check), optional, steps)
+
+
+def _drawn(check: Check, plan: Plan) -> Iterator[cases.Case]:
+    """A function's cases and, to see what a bad write does to earlier rows, a store's."""
+    store_plan = replace(plan, traits=msgspec.structs.replace(plan.traits, stateless=False))
     for family in check.families:
-        for drawn in family(ExactDraw(plan, family.__name__)):
-            if _ABOUT_TIES.intersection(rules) and not drawn.exact:
-                continue
-            case = cases.relabel(drawn, plan.traits.id_type, next(tags))
-            optional = case.optional or (case.extreme and Breach.REFUSED_EXTREME not in rules)
-            if optional and rules == (Breach.REFUSED_EXTREME,):
-                continue
-            dim = plan.traits.dim or case.dim
-            for steps in _by_store(case, plan, rules):
-                yield schema.Case(dim, dim - case.dim, _needs(steps, check), optional, steps)
+        yield from family(ExactDraw(plan, family.__name__))
+        if check.kind == "result":
+            for case in family(ExactDraw(store_plan, family.__name__)):
+                kinds = [type(step) for step in case.steps]
+                if cases.BadUpsert in kinds[1:] and cases.Reopen not in kinds:
+                    yield case
 
 
 def _by_store(case: cases.Case, plan: Plan, rules: Sequence[Breach]) -> Iterator[list[schema.Step]]:
