@@ -9,7 +9,7 @@ from numba import njit
 
 from rankproof.contract import METRICS, direction, reference
 from rankproof.exact.kernels import cuts, encoding, scan, scoring
-from rankproof.exact.kernels.tile import PANEL, TILE_QUERIES, tile
+from rankproof.exact.kernels.tile import PANEL, TILE_ROWS, tile
 from rankproof.exact.plain import PlainScorer
 from rankproof.exact.tuned import Codes
 from tests.exact.data import FAMILIES, draw
@@ -19,14 +19,13 @@ from tests.exact.data import FAMILIES, draw
 def bounds_of(query, coding, codes, terms, height):
     """What the scan would compute for one panel: upper and lower merits, and the query's state."""
     frame = encoding.Coding(*coding)
-    words = np.zeros((TILE_QUERIES, len(codes) + 1), np.int32)
-    weights = np.zeros((TILE_QUERIES, len(terms)), np.float32)
-    uppers = np.zeros((TILE_QUERIES, PANEL), np.float32)
+    words = np.zeros((TILE_ROWS, 2, len(codes) + 1), np.int32)
+    weights = np.zeros((TILE_ROWS, len(terms)), np.float32)
+    uppers = np.zeros((TILE_ROWS, PANEL), np.float32)
     states = np.zeros(1, scan.STATE)
-    encoding.encode_query(
-        query, frame, np.empty(len(frame.origin)), words[0], weights[0], states[0]
-    )
-    scratch = np.zeros(TILE_QUERIES, np.float32), uppers, np.zeros(TILE_QUERIES, np.int64)
+    digits, centred = 1 if height == TILE_ROWS else 2, np.empty(len(frame.origin))
+    encoding.encode_query(query, frame, digits, centred, words[0], weights[0], states[0])
+    scratch = np.zeros(TILE_ROWS, np.float32), uppers, np.zeros(TILE_ROWS, np.int64)
     tile(
         frame.path, 0, height, 0, (codes, terms, words, weights, scratch[0], scratch[1], scratch[2])
     )
@@ -69,7 +68,7 @@ def intervals(vectors, query, metric, height):
 @pytest.mark.parametrize("metric", METRICS)
 def test_the_8_bit_interval_holds_the_true_score(each_cpu, metric):
     for seed, family in enumerate(FAMILIES):
-        for dim, height in (1, 1), (5, 6), (9, 1), (12, 6), (37, 6):
+        for dim, height in (1, 1), (5, 6), (9, 1), (12, 6), (20, 3), (37, 6):
             vectors, queries = draw(family, seed, 40, dim, 2)
             for query in queries:
                 for score, least, upper, cut in intervals(vectors, query, metric, height):
@@ -84,11 +83,8 @@ def test_the_interval_is_nearly_reached_when_the_query_lies_along_the_residual(t
     item[0] = 127
     query = np.ones(200)
     query[0] = 0
-    # Every dimension has an equal spread and a mean of zero, so the frame changes nothing.
-    vectors = np.concatenate(
-        [[np.roll(item, shift), -np.roll(item, shift)] for shift in range(200)]
-    )
-    codes = Codes(vectors[:1] * 0, "dot", len(vectors))
+    vectors = item[np.newaxis]
+    codes = Codes(0 * vectors, "dot", 1)  # A frame that changes nothing.
     codes.encode_all(vectors, 1)
     uppers, lowers, _ = bounds_of(query, codes.coding, codes.words[0], codes.terms[0], 1)
     merit = query @ item / np.linalg.norm(query)

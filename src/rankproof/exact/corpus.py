@@ -75,7 +75,7 @@ class Corpus:
         if not used:
             storage = np.empty((0, vectors.shape[1]), storage_type(vectors))
         elif vectors.dtype != storage.dtype and not _fits(vectors, storage.dtype):
-            storage = storage.astype(np.float64)
+            storage = self.vectors.astype(np.float64)
         storage = grown(storage, used, count)
         storage[rows] = vectors
         self._storage, self.vectors, self._plain = storage, storage[:count], None

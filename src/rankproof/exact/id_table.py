@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -25,10 +26,10 @@ def grown(array: NDArray[Any], used: int, needed: int) -> NDArray[Any]:
 
 def id_array(ids: Sequence[Id]) -> NDArray[Any]:
     """Valid ids as int64 where they fit, and as objects otherwise."""
-    fit = not len(ids) or (
-        not isinstance(ids[0], str) and min(ids) >= -(2**63) and max(ids) < 2**63
-    )  # type: ignore[operator]
-    return np.array(ids, np.int64 if fit else object)
+    with suppress(OverflowError):
+        if not (ids and isinstance(ids[0], str)):
+            return np.array(ids, np.int64)
+    return np.array(ids, object)
 
 
 class IdTable:

@@ -58,7 +58,7 @@ def search_files(
     search = TableSearch.of_queries(queries, request)
     if scheduler is None:
         total = count_rows(corpus, options) if progress else None
-        report = progress and (lambda done: progress(done, total))
+        report = (lambda done: progress(done, total)) if progress else None
         search.add_all(stream_vectors(corpus, options, block), report)
     else:
         from rankproof.exact.cluster import search_on_cluster

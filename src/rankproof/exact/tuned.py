@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankproof.contract import METRICS, Matrix, Metric, Request, Results, direction
-from rankproof.exact.frame import fit_frame
+from rankproof.exact.frame import fit_frame, survivors_saved
 from rankproof.exact.kernels import cpus, encoding
 from rankproof.exact.kernels.lanes import WIDTH
 from rankproof.exact.kernels.scan import scan
 from rankproof.exact.kernels.scoring import score_pairs
-from rankproof.exact.kernels.tile import PANEL, TILE_QUERIES
+from rankproof.exact.kernels.tile import DIGIT_RATIO, PANEL, TILE_ROWS
 from rankproof.exact.merging import join, merge
 from rankproof.exact.scope import Scope
 from rankproof.exact.workers import run_all
@@ -27,6 +27,7 @@ _GROUP_CODE_BYTES = 2**18  # So are a group's queries, while the items stream pa
 _GROUP_LIST_BYTES = 2**25
 _GROUP_PRODUCTS = 2**38  # About a second's work, between progress reports and looks for Ctrl-C.
 _PRODUCTS_PER_THREAD = 2**22  # Less is done before another thread has woken up.
+_SURVIVOR_COST = 120  # Fetching an item's floats, in multiples of its share of a tile.
 _FIRST_TRY = 1024
 _NO_INTEGERS, _NO_FLOATS = np.empty(0, np.int64), np.empty(0)
 
@@ -50,7 +51,7 @@ class Codes:
         )
         self.words = _panels(capacity, padded // 4 if len(frame.heavy) < dim else 0, np.int32)
         self.terms = _panels(capacity, encoding.FIRST_HEAVY + len(frame.heavy), np.float32)
-        self._backwards = False
+        self._spread, self._backwards = frame.spread, False
 
     def update(self, vectors: Matrix, rows: NDArray[np.int64], capacity: int) -> None:
         if capacity > len(self.words) * PANEL:
@@ -106,7 +107,9 @@ class Codes:
         threads = min(threads, len(queries) * products // _PRODUCTS_PER_THREAD) or 1
         # Starting where the last search ended finds those codes still in the cache.
         self._backwards = not self._backwards
-        scan_group = self._scanner(vectors, k, request, scope)
+        scan_group = self._scanner(
+            vectors, k, self._digits(len(queries), k / len(vectors)), request, scope
+        )
         if threads == 1 and len(queries) == 1:
             return _trimmed(scan_group(queries, scope.kth_scores, np.zeros(1, np.int64)))
 
@@ -115,7 +118,7 @@ class Codes:
             _GROUP_LIST_BYTES // (16 * _room(k, vectors)),
             _GROUP_PRODUCTS // products,
         )
-        groups = _split(len(queries), max(most, TILE_QUERIES), threads)
+        groups = _split(len(queries), max(most, TILE_ROWS), threads)
         sharers = math.ceil(threads / len(groups))
         cursors = np.zeros((len(groups), 1), np.int64)
         parts: list[list[Results]] = [[] for _ in groups]
@@ -136,8 +139,15 @@ class Codes:
             else join(list(zip(groups, merged, strict=True)), len(queries))
         )
 
+    def _digits(self, queries: int, share_wanted: float) -> int:
+        """A second digit doubles the arithmetic, which is free while memory is the limit."""
+        if 2 * self.coding[-1] < DIGIT_RATIO:
+            return 1
+        pays = queries <= 3 or survivors_saved(self._spread, share_wanted) * _SURVIVOR_COST > 1
+        return 2 if pays else 1
+
     def _scanner(
-        self, vectors: Matrix, k: int, request: Request, scope: Scope
+        self, vectors: Matrix, k: int, digits: int, request: Request, scope: Scope
     ) -> Callable[[Matrix, Any, NDArray[np.int64]], Results]:
         threshold = request.threshold
         least = -math.inf if threshold is None else direction(request.metric) * threshold
@@ -156,7 +166,7 @@ class Codes:
             hits = np.empty(shape, np.int64), np.empty(shape), np.empty(len(queries), np.int64)
             known = _NO_FLOATS if kth_scores is None else kth_scores
             own = np.array(queries, np.float64, order="C")
-            scan(*items, own, known, least, buckets, room, cursor, backwards, *hits)
+            scan(*items, own, known, least, buckets, room, digits, cursor, backwards, *hits)
             return Results(*hits)
 
         return scan_group
@@ -205,9 +215,9 @@ def _bit_set(rows: NDArray[np.int64], count: int) -> NDArray[np.int64]:
 def _split(count: int, most: int, threads: int) -> list[slice]:
     """Even groups of whole tiles. Few queries stay together, and the threads share the items."""
     groups = math.ceil(count / most)
-    if groups > 1 or count >= 8 * TILE_QUERIES * threads:
+    if groups > 1 or count >= 8 * TILE_ROWS * threads:
         groups = math.ceil(groups / threads) * threads
-    size = math.ceil(count / groups / TILE_QUERIES) * TILE_QUERIES
+    size = math.ceil(count / groups / TILE_ROWS) * TILE_ROWS
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 

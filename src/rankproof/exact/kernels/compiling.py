@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from numba import njit
+from numba import int64, njit
 from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -16,6 +16,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _FINGERPRINT = hashlib.sha256(_SOURCES).hexdigest()[:12]
 _INTERNAL = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+variable: Callable[[int], int] = int64
+"""Wraps a constant argument, for which Numba would otherwise compile the routine anew."""
 
 
 def kernel(function: Function) -> Function:

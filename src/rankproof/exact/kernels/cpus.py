@@ -20,7 +20,7 @@ class CpuPath(NamedTuple):
     lanes: int
     """32-bit sums in one register."""
     registers: int
-    """Registers of items to hold at once, so that the sums of six queries fit beside them."""
+    """Registers of items to hold at once, so that the sums of six rows fit beside them."""
     item_offset: int
     """128 where the instruction takes items as unsigned bytes."""
     query_levels: int = 127

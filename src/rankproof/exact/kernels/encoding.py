@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rankproof.exact.kernels.compiling import inline, kernel, routine
+from rankproof.exact.kernels.compiling import inline, kernel, routine, variable
 from rankproof.exact.kernels.lanes import (
     WIDTH,
     as_bytes,
@@ -26,7 +26,7 @@ from rankproof.exact.kernels.lanes import (
     where_less,
     zeros,
 )
-from rankproof.exact.kernels.tile import PANEL
+from rankproof.exact.kernels.tile import DIGIT_RATIO, PANEL
 
 Array = Any
 COSINE, DOT, L2 = range(3)
@@ -62,7 +62,16 @@ def encode_items(vectors: Array, rows: Array, coding: Any, codes: Array, terms: 
         squares, along = _centre(vectors[row], power, factor, frame.origin, 1.0, centred)
         bias = -0.5 * squares if frame.metric == L2 else along
         words, own = codes[row // PANEL, :, row % PANEL], terms[row // PANEL, :, row % PANEL]
-        _describe(centred, squares, bias, frame.heavy, ITEM_LEVELS, frame.item_offset, words, own)
+        _describe(
+            centred,
+            squares,
+            bias,
+            frame.heavy,
+            variable(ITEM_LEVELS),
+            frame.item_offset,
+            words,
+            own,
+        )
         if not squares <= _LONGEST**2:
             own[LENGTH] = np.inf
             unbounded += 1
@@ -71,7 +80,13 @@ def encode_items(vectors: Array, rows: Array, coding: Any, codes: Array, terms: 
 
 @routine
 def encode_query(
-    vector: Array, frame: Coding, centred: Array, words: Array, weights: Array, state: Any
+    vector: Array,
+    frame: Coding,
+    digits: int,
+    centred: Array,
+    words: Array,
+    weights: Array,
+    state: Any,
 ) -> None:
     """Fill in one query's codes and weights, and the part of `state` that `cuts` reads."""
     if frame.metric == L2:
@@ -90,9 +105,20 @@ def encode_query(
         amount = constant / reach**2 if reach > 2.0**-20 else 0.0
     squares = _centre(vector, power, factor, frame.origin, amount, centred)[0]
     code_sum = _describe(
-        centred, squares, amount, frame.heavy, frame.query_levels, 0, words[:-1], weights
+        centred,
+        squares,
+        amount,
+        frame.heavy,
+        frame.query_levels,
+        variable(0),
+        words[0, :-1],
+        weights,
     )
-    words[-1] = -frame.item_offset * code_sum
+    words[0, -1] = -frame.item_offset * code_sum
+    if digits == 2:
+        finer = np.float64(weights[SCALE]) / DIGIT_RATIO
+        code_sum = _quantise(centred, finer, variable(0), words[1, :-1], weights)
+        words[1, -1] = -frame.item_offset * code_sum
 
     float64_error = (len(vector) + 16) * 2.0**-50
     float32_error = (len(weights) + 8) * 2.0**-23
@@ -179,7 +205,7 @@ def _describe(
         terms[FIRST_HEAVY + position] = centred[heavy[position]]
         centred[heavy[position]] = 0.0
 
-    peaks = coded_squares = residuals = code_sums = zeros()
+    peaks = coded_squares = zeros()
     for start in range(0, 4 * len(words), WIDTH):
         values = load(centred, start)
         coded_squares = fused(values, values, coded_squares)
@@ -187,20 +213,26 @@ def _describe(
     peak = 0.0
     for position in range(WIDTH):
         peak = max(peak, lane(peaks, position))
-    scale = np.float64(np.float32(peak / levels + _FLOOR))
-    for word in range(0, len(words), 2):
-        values = load(centred, 4 * word)
-        codes = nearest_integer(values * (1 / scale))
-        lost = fused(codes, -scale, values)
-        residuals = fused(lost, lost, residuals)
-        code_sums += codes
-        packed = as_bytes(codes + float(offset))
-        words[word], words[word + 1] = packed, packed >> 32
-
-    terms[SCALE] = scale
+    terms[SCALE] = peak / levels + _FLOOR
     terms[CODED_LENGTH] = math.sqrt(total(coded_squares)) + _FLOOR
-    terms[RESIDUAL] = math.sqrt(total(residuals)) + _FLOOR
     terms[LENGTH] = math.sqrt(squares) + _FLOOR
     terms[BIAS_SIZE] = abs(bias) + _FLOOR
     terms[BIAS] = bias
+    return _quantise(centred, np.float64(terms[SCALE]), offset, words, terms)
+
+
+@routine
+def _quantise(values: Array, scale: float, offset: int, words: Array, terms: Array) -> int:
+    """Round `values` to multiples of `scale`, leaving the residual. Returns the codes' sum."""
+    squares = code_sums = zeros()
+    for word in range(0, len(words), 2):
+        part = load(values, 4 * word)
+        codes = nearest_integer(part * (1 / scale))
+        residual = fused(codes, -scale, part)
+        store(values, 4 * word, residual)
+        squares = fused(residual, residual, squares)
+        code_sums += codes
+        packed = as_bytes(codes + float(offset))
+        words[word], words[word + 1] = packed, packed >> 32
+    terms[RESIDUAL] = math.sqrt(total(squares)) + _FLOOR
     return int(total(code_sums))

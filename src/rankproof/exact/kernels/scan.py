@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rankproof.exact.kernels.compiling import kernel, routine
+from rankproof.exact.kernels.compiling import kernel, routine, variable
 from rankproof.exact.kernels.cuts import merit_to_tie
 from rankproof.exact.kernels.encoding import L2, Array, Coding, encode_query, lower_bound
 from rankproof.exact.kernels.lanes import lowest_bit, take_next
@@ -17,7 +17,7 @@ from rankproof.exact.kernels.selection import (
     Order,
     sort_best_first,
 )
-from rankproof.exact.kernels.tile import PANEL, TILE_QUERIES, tile
+from rankproof.exact.kernels.tile import PANEL, TILE_ROWS, tile
 from rankproof.exact.kernels.waiting import Job, raise_cut, shorten, use_lowers
 
 STATE = np.dtype(
@@ -40,6 +40,7 @@ def scan(
     threshold: float,
     buckets: float,
     room: int,
+    digits: int,
     cursor: Array,
     backwards: bool,
     hit_rows: Array,
@@ -55,21 +56,21 @@ def scan(
     frame = Coding(*coding)
     order = Order(frame.metric, buckets, id_ranks)
     count, k = hit_rows.shape
-    padded = count + TILE_QUERIES
-    words = np.zeros((padded, codes.shape[1] + 1), np.int32)
+    padded = count + TILE_ROWS
+    words = np.zeros((padded, 2, codes.shape[1] + 1), np.int32)
     weights = np.zeros((padded, terms.shape[1]), np.float32)
     cuts = np.zeros(padded, np.float32)
     states = np.zeros(count, STATE)
     waiting_rows = np.empty((count, room + PANEL), np.int64)
     waiting_uppers = np.empty(waiting_rows.shape, np.float32)
     lowers = np.empty((count, k + k // 2 + 8 + PANEL), np.float32)
-    uppers = np.empty((TILE_QUERIES, PANEL), np.float32)
-    masks = np.empty(TILE_QUERIES, np.int64)
+    uppers = np.empty((TILE_ROWS, PANEL), np.float32)
+    masks = np.empty(TILE_ROWS, np.int64)
     centred = np.empty(len(frame.origin))
 
     for query in range(count):
         state = states[query]
-        encode_query(queries[query], frame, centred, words[query], weights[query], state)
+        encode_query(queries[query], frame, digits, centred, words[query], weights[query], state)
         state.kth_lower = -np.inf
         state.cut = merit_to_tie(threshold, frame.metric, 0.0, state)
         if len(kth_scores):
@@ -77,8 +78,8 @@ def scan(
         cuts[query] = state.cut
 
     _sweep(
-        vectors, frame.path, codes, terms, order, eligible, queries, threshold, cursor, backwards,
-        (words, weights, cuts, uppers, masks),
+        vectors, frame.path, TILE_ROWS // digits, codes, terms, order, eligible, queries, threshold,
+        cursor, backwards, (words, weights, cuts, uppers, masks),
         (states, waiting_rows, waiting_uppers, lowers, hit_rows, hit_scores),
     )  # fmt: skip
     for query in range(count):
@@ -95,6 +96,7 @@ def scan(
 def _sweep(
     vectors: Array,
     path: int,
+    full_height: int,
     codes: Array,
     terms: Array,
     order: Order,
@@ -127,11 +129,11 @@ def _sweep(
             present = eligible[panel] if len(eligible) else -1
             if len(vectors) - panel * PANEL < PANEL:
                 present &= (1 << len(vectors) % PANEL) - 1
-            first = 0
+            first = turn = 0
             while present and first < count:
-                height = TILE_QUERIES if count - first > 2 else 1
+                height = full_height if count - first > 1 else 1
                 arrays = (codes[panel], terms[panel], words, weights, cuts, uppers, masks)
-                tile(path, first, height, first // TILE_QUERIES, arrays)
+                tile(path, first, height, turn, arrays)
                 for query in range(first, min(first + height, count)):
                     mask = masks[query - first] & present
                     if not mask:
@@ -154,8 +156,8 @@ def _sweep(
                     if waiting > room:
                         shorten(job(query), room // 2, vectors, threshold, order)
                     cuts[query] = state.cut
-                first += height
+                first, turn = first + height, turn + 1
 
     for query in range(count):
         use_lowers(states[query], lowers[query], k, order)
-        shorten(job(query), np.intp(0), vectors, threshold, order)
+        shorten(job(query), variable(0), vectors, threshold, order)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rankproof.exact.kernels.compiling import inline, routine
+from rankproof.exact.kernels.compiling import inline, routine, variable
 from rankproof.exact.kernels.cuts import order_key
 from rankproof.exact.kernels.encoding import Array
 
@@ -80,4 +80,4 @@ def sort_best_first(scores: Array, rows: Array, count: int, order: Order) -> Non
     for last in range(count - 1, 0, -1):
         score, row = scores[last], rows[last]
         scores[last], rows[last] = scores[0], rows[0]
-        sink(scores, rows, last, np.intp(0), score, row, order)
+        sink(scores, rows, last, variable(0), score, row, order)

@@ -3,7 +3,8 @@
     upper = (query codes · item codes) * terms[0] * weights[0] + Σ terms[j] * weights[j]
 
 A panel holds its codes as words of four dimensions, indexed [word][item], and its terms as
-[term][item]. A query's row of words ends with the value that its sums start from.
+[term][item]. A query has one or two digits, the second being 128 times finer. Each digit is a row
+of words that ends with the value that its sums start from.
 """
 
 from typing import Any
@@ -17,23 +18,24 @@ from rankproof.exact.kernels.cpus import AVAILABLE, CpuPath, as_byte_vector
 from rankproof.exact.kernels.lanes import I32, I64, broadcast, call, emit_prefetch, vector_at
 
 PANEL = 64
-TILE_QUERIES = 6
+TILE_ROWS = 6
+DIGIT_RATIO = 128
+_SHAPES = (1, 2), (TILE_ROWS // 2, 2), (TILE_ROWS, 1)  # (queries, digits)
 _WORDS_PER_CACHE_LINE = 16
-_LONE_QUERY_LOOKAHEAD = 1024  # Words. One query is bound by memory, so it prefetches all it reads.
 
 
 class _Emitter:
     """Writes the tile for one CPU path and one number of queries."""
 
-    def __init__(self, builder: Any, path: CpuPath, height: int, arrays: list[Any]) -> None:
-        self.builder, self.path, self.height = builder, path, height
+    def __init__(self, builder: Any, path: CpuPath, shape: tuple[int, int], arrays: Any) -> None:
+        self.builder, self.path, (self.height, self.digits) = builder, path, shape
         self.codes, self.terms, self.words, self.weights, self.cuts, self.uppers, self.masks = (
             array.data for array in arrays
         )
         self.word_count = builder.extract_value(arrays[0].shape, 0)
         self.term_count = builder.extract_value(arrays[1].shape, 0)
-        self.registers = path.registers if height > 1 else min(8, PANEL // path.lanes)
-        self.cells = [(q, r) for q in range(height) for r in range(self.registers)]
+        self.registers = path.registers if self.height > 1 else 4
+        self.cells = [(q, r) for q in range(self.height) for r in range(self.registers)]
 
     def emit(self, first: Any, turn: Any) -> None:
         builder = self.builder
@@ -45,49 +47,68 @@ class _Emitter:
             self._report(self._add_terms(self._multiply(column, turn), column), column)
 
     def _multiply(self, column: Any, turn: Any) -> dict[tuple[int, int], Any]:
+        """The product of the codes for each (query, register), as float32."""
         builder = self.builder
-        stride = builder.add(self.word_count, I64(1))
-        starts = self._per_query(self.words, stride, self.word_count)
-        sums = {cell: cgutils.alloca_once_value(builder, starts[cell[0]]) for cell in self.cells}
+        sums = [
+            [cgutils.alloca_once_value(builder, start) for _ in range(self.registers)]
+            for start in self._query_words(self.word_count)
+        ]
         with cgutils.for_range(builder, self.word_count) as loop:
             self._prefetch(loop.index, column, turn)
             items = [as_byte_vector(builder, w) for w in self._row(self.codes, loop.index, column)]
-            for query, words in enumerate(self._per_query(self.words, stride, loop.index)):
+            for slots, words in zip(sums, self._query_words(loop.index), strict=True):
                 codes = as_byte_vector(builder, words)
-                for register, item_codes in enumerate(items):
-                    slot = sums[query, register]
+                for slot, item_codes in zip(slots, items, strict=True):
                     added = self.path.multiply(builder, builder.load(slot), item_codes, codes)
                     builder.store(added, slot)
-        return sums
+        floats = ir.VectorType(ir.FloatType(), self.path.lanes)
+        rows = [[builder.sitofp(builder.load(slot), floats) for slot in slots] for slots in sums]
+        products = {(query, register): rows[query][register] for query, register in self.cells}
+        for query, register in self.cells if self.digits == 2 else ():
+            finer = rows[self.height + query][register], floats([1 / DIGIT_RATIO] * floats.count)
+            products[query, register] = self._fused(*finer, products[query, register])
+        return products
+
+    def _query_words(self, word: Any) -> list[Any]:
+        """That word of each query's first digit, and then of each one's second."""
+        length = self.builder.add(self.word_count, I64(1))
+        columns = [word, self.builder.add(length, word)][: self.digits]
+        stride = self.builder.mul(length, I64(2))
+        return [words for at in columns for words in self._per_query(self.words, stride, at)]
 
     def _prefetch(self, word: Any, column: Any, turn: Any) -> None:
-        builder = self.builder
+        """Fetch part of the next panel. A lone query covers all of it, and four full tiles do."""
+        builder, lines = self.builder, 1
+        part = builder.and_(turn, I64(3))
         if self.height == 1:
-            here = self._address(self.codes, word, I64(PANEL), column)
-            for line in range(0, self.registers * self.path.lanes, _WORDS_PER_CACHE_LINE):
-                emit_prefetch(builder, builder.gep(here, [I64(_LONE_QUERY_LOOKAHEAD + line)]))
-        else:  # Four tiles in turn each fetch a quarter of the next panel.
-            quarter = builder.add(builder.and_(turn, I64(3)), I64(4))
-            line = builder.add(builder.mul(quarter, self.word_count), word)
-            ahead = self._address(self.codes, line, I64(_WORDS_PER_CACHE_LINE), I64(0))
-            emit_prefetch(builder, ahead)
+            lines = self.registers * self.path.lanes // _WORDS_PER_CACHE_LINE
+            part = builder.udiv(column, I64(_WORDS_PER_CACHE_LINE))
+        start = builder.mul(builder.add(part, I64(PANEL // _WORDS_PER_CACHE_LINE)), self.word_count)
+        first = builder.add(start, builder.mul(word, I64(lines)))
+        for line in range(lines):
+            words = I64(_WORDS_PER_CACHE_LINE), I64(line * _WORDS_PER_CACHE_LINE)
+            emit_prefetch(builder, self._address(self.codes, first, *words))
 
-    def _add_terms(self, sums: Any, column: Any) -> dict[tuple[int, int], Any]:
+    def _fused(self, *operands: Any) -> Any:
+        return call(
+            self.builder, f"llvm.fmuladd.v{self.path.lanes}f32", operands[0].type, *operands
+        )
+
+    def _add_terms(self, products: Any, column: Any) -> dict[tuple[int, int], Any]:
         builder = self.builder
         scales = self._row(self.terms, I64(0), column)
         weights = self._per_query(self.weights, self.term_count, I64(0))
         uppers = {}
-        for query, register in self.cells:
-            product = builder.sitofp(builder.load(sums[query, register]), scales[0].type)
+        for (query, register), product in products.items():
             scaled = builder.fmul(builder.fmul(product, scales[register]), weights[query])
             uppers[query, register] = cgutils.alloca_once_value(builder, scaled)
         with cgutils.for_range(builder, self.term_count, start=I64(1)) as loop:
             terms = self._row(self.terms, loop.index, column)
             weights = self._per_query(self.weights, self.term_count, loop.index)
             for (query, register), slot in uppers.items():
-                operands = terms[register], weights[query], builder.load(slot)
-                name = f"llvm.fmuladd.v{self.path.lanes}f32"
-                builder.store(call(builder, name, scales[0].type, *operands), slot)
+                builder.store(
+                    self._fused(terms[register], weights[query], builder.load(slot)), slot
+                )
         return uppers
 
     def _report(self, uppers: Any, column: Any) -> None:
@@ -123,7 +144,7 @@ def _tile(context: Any, path: Any, first: Any, height: Any, turn: Any, arrays: A
     """Fill `uppers`, and set a bit of `masks` for each one that reaches its query's cut.
 
     `arrays` is (codes, terms, words, weights, cuts, uppers, masks), the first two of one panel.
-    The tile covers `height` queries from `first`: 1 or TILE_QUERIES.
+    The tile covers `height` queries from `first`: 1 or 3 with both digits, or 6 with the first.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -132,11 +153,11 @@ def _tile(context: Any, path: Any, first: Any, height: Any, turn: Any, arrays: A
             context.make_array(t)(context, builder, v) for t, v in zip(arrays, values, strict=True)
         ]
         for position, cpu in enumerate(AVAILABLE):
-            for rows in (1, TILE_QUERIES):
+            for shape in _SHAPES:
                 on_path = builder.icmp_signed("==", arguments[0], I64(position))
-                of_height = builder.icmp_signed("==", arguments[2], I64(rows))
+                of_height = builder.icmp_signed("==", arguments[2], I64(shape[0]))
                 with builder.if_then(builder.and_(on_path, of_height)):
-                    _Emitter(builder, cpu, rows, views).emit(arguments[1], arguments[3])
+                    _Emitter(builder, cpu, shape, views).emit(arguments[1], arguments[3])
 
     return types.none(types.intp, types.intp, types.intp, types.intp, arrays), generate
 

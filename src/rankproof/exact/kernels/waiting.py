@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rankproof.exact.kernels.compiling import routine
+from rankproof.exact.kernels.compiling import routine, variable
 from rankproof.exact.kernels.cuts import merit_to_tie, score_at_least
 from rankproof.exact.kernels.encoding import L2, Array
 from rankproof.exact.kernels.lanes import prefetch
@@ -99,5 +99,5 @@ def _score_first(job: Job, count: int, vectors: Array, threshold: float, order: 
                 continue
             make_heap(scores, rows, k, order)
         elif ranks_before(score, row, scores[0], rows[0], order):
-            sink(scores, rows, k, np.intp(0), score, row, order)
+            sink(scores, rows, k, variable(0), score, row, order)
         raise_cut(state, scores[0], order)
