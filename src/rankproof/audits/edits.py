@@ -69,7 +69,7 @@ class Edits:
             and shared_shift(was, now) > _SHIFT_OF_A_MODEL
             and (self.drift.structure or 0) > _KEPT_STRUCTURE
         )
-        self.looks_reembedded = doubtful >= _TOO_MANY_FOR_EDITS * self.common or (
+        self.looks_reembedded = doubtful >= max(3, _TOO_MANY_FOR_EDITS * self.common) or (
             self.is_partial and (is_transformed or usual < _SMALL_TURN)
         )
         """Without content hashes this only decides which of the two causes is named first."""
@@ -96,8 +96,8 @@ class Edits:
         return {ids[at]: origin for at, origin in zip(moved.tolist(), origins, strict=True)}
 
     def _differ(self, old: Rows, new: Rows) -> Flags:
-        differ: Flags = self._before.fingerprints[old] != self._after.fingerprints[new]
-        return differ | (self._before.dim != self._after.dim)
+        differ = self._before.fingerprints[old] != self._after.fingerprints[new]
+        return np.asarray(differ | (self._before.dim != self._after.dim))
 
     def _moved(self, old: Rows, new: Rows) -> Flags:
         if self._before.dim != self._after.dim:

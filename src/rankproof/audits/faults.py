@@ -18,6 +18,12 @@ STALE = "stale-score"
 FILTERED = "filtered-out"
 REFUSED = "refused"
 _EXAMPLES = 5
+_DETAILS = {
+    FaultKind.MISSED: "belongs at rank {rank}, with a true score of {true:.7g}",
+    FaultKind.WRONG_ORDER: "rank {rank} is better than a hit above it",
+    FaultKind.REPEATED_ID: "comes again at rank {rank}",
+    FaultKind.THRESHOLD: "rank {rank} is past the threshold, with a true score of {true:.7g}",
+}
 _Found = tuple[str, int, Id | None, str]
 """The kind, the query's row, the item and the detail."""
 
@@ -114,14 +120,5 @@ def _is_sorted(hits: Listed, sign: float) -> bool:
 
 
 def _detail(fault: ListFault, rank: int, true: float | None) -> str:
-    match fault.kind:
-        case FaultKind.MISSED:
-            return f"belongs at rank {rank}, with a true score of {true:.7g}"
-        case FaultKind.WRONG_ORDER:
-            return f"rank {rank} is better than a hit above it"
-        case FaultKind.REPEATED_ID:
-            return f"comes again at rank {rank}"
-        case FaultKind.THRESHOLD:
-            return f"rank {rank} is past the threshold, with a true score of {true:.7g}"
-        case _:
-            return f"{fault.observed:g} hits in place of {fault.expected:g}"
+    wording = _DETAILS.get(fault.kind, "{fault.observed:g} hits in place of {fault.expected:g}")
+    return wording.format(fault=fault, rank=rank, true=true)

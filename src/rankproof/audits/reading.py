@@ -14,7 +14,7 @@ from rankproof.audits.scales import Inferred, Monotone, Plain, Scale, plain_scal
 from rankproof.runs.audit import Settings
 
 _SAMPLE = 300
-_ENOUGH_TO_INFER = 8
+_ENOUGH_TO_INFER = 5
 _ENOUGH_FOR_A_CURVE = 30
 
 
@@ -63,6 +63,7 @@ class _Reader:
         earlier: Sequence[tuple[Rows, Pairs]],
     ) -> None:
         self._pairs, self._scores, self._settings, self._earlier = pairs, scores, settings, earlier
+        self._plain_scales = plain_scales(pairs.metric, settings.scale)
         self._rounding = rounding_error(scores)
 
     def read(self, likely: Scale | None) -> Reading:
@@ -84,7 +85,9 @@ class _Reader:
             return best
         if best is plain and (curve := self._curve(plain)):
             return curve
-        is_close = best is inferred or self._is_close(best)
+        # Among several scales one may be near by chance, so a guessed one must be nearer.
+        is_guess = best.scale not in (likely, self._plain_scales[0])
+        is_close = best is inferred or self._is_close(best, 0.1 if is_guess else 0.5)
         return replace(best, status="approximate" if is_close else "unrecognised")
 
     def _try(self, scale: Scale) -> Reading:
@@ -108,12 +111,14 @@ class _Reader:
 
     def _misfit(self, reading: Reading) -> tuple[float, float]:
         """A few matches by chance count for nothing: then the typical error decides."""
-        share = float(reading.unexplained.mean())
-        return 1.0 if share > 0.95 else share, float(np.median(self._errors(reading)))
+        share, errors = float(reading.unexplained.mean()), self._errors(reading)
+        if share > 0.95:
+            return 1.0, float(np.median(errors))
+        return share, float(np.median(errors[~reading.unexplained]))
 
     def _best_plain(self) -> Reading:
         readings = []
-        for scale in plain_scales(self._pairs.metric, self._settings.scale):
+        for scale in self._plain_scales:
             readings.append(self._try(scale))
             if (self._errors(readings[-1]) <= 1e-4 * np.ptp(self._scores)).all():
                 break
@@ -191,10 +196,10 @@ class _Reader:
         curve = self._try(Monotone.through(self._pairs, self._scores))
         return None if curve.unexplained.any() else curve
 
-    def _is_close(self, reading: Reading) -> bool:
+    def _is_close(self, reading: Reading, limit: float) -> bool:
         """Whether the scores are the expected ones with noise, as from a quantised index."""
         offset = reading.scale.scale.offset if isinstance(reading.scale, Plain) else 0
         error = np.median(self._errors(reading)) / np.median(np.abs(reading.expected - offset))
         if error < 0.01 or len(self._scores) < 3:
             return bool(error < 0.01)
-        return bool(error < 0.5 and np.corrcoef(reading.expected, self._scores)[0, 1] > 0.2)
+        return bool(error < limit and np.corrcoef(reading.expected, self._scores)[0, 1] > 0.2)

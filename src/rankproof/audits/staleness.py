@@ -111,10 +111,14 @@ class Staleness:
         """Hits that deserve their place, and that their earlier vectors would leave far behind."""
         for query, old in enumerate(self._old_panels or ()):
             answer, now = self.side.answers[query], self.side.panels[query]
-            for item in set(answer.ids).intersection(answer.best) if len(answer.best) > 1 else ():
-                first, last = now[answer.best[0]].true, now[answer.best[-1]].true
-                if self.other.holds(item) and old[item].true < last - (first - last):
-                    yield item
+            omitted = {*answer.best, *self.other.answers[query].best}.difference(answer.ids)
+            rivals = [i for i in omitted if self.other.holds(i) and self.side.may_see(query, i)]
+            if not rivals or not answer.best:
+                continue
+            first, last = now[answer.best[0]].true, now[answer.best[-1]].true
+            bar = min(last - (first - last), max(old[item].true for item in rivals))
+            deserving = set(answer.ids).intersection(answer.best)
+            yield from (i for i in deserving if self.other.holds(i) and old[i].true < bar)
 
     def _may_be_old(self, item_id: Id) -> bool:
         moved = self.earlier is not None and item_id in self.earlier.origins
