@@ -290,12 +290,12 @@ def test_a_redis_vector_set_is_read_and_not_changed(redis_url):  # noqa: F811
             attributes = ["NOQUANT", "SETATTR", json.dumps({"tenant": tenant})]
             client.execute_command("VADD", "my docs", "FP32", vector.tobytes(), name, *attributes)
         writes = client.info("persistence")["rdb_changes_since_last_save"]
-        engine = load_engine("redis", {"url": redis_url, "key": "my docs", "ef": "300"})
+        engine = load_engine("redis", {"url": redis_url, "collection": "my docs", "ef": "300"})
         assert_reads_and_searches(engine, "cosine", NAMES)
         assert client.info("persistence")["rdb_changes_since_last_save"] == writes
         client.delete("my docs")
     with pytest.raises(rp.SetupError, match="no vector set at 'my docs'"):
-        load_engine("redis", {"url": redis_url, "key": "my docs"})
+        load_engine("redis", {"url": redis_url, "collection": "my docs"})
 
 
 def test_a_filled_langchain_store_can_be_searched():

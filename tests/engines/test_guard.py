@@ -238,6 +238,18 @@ def test_without_a_scan_other_guards_may_write_too():
     assert ids_of(first.search([1, 1], 2)) == ["!", "00"]
 
 
+def test_a_capped_list_is_not_taken_for_all_the_rows():
+    class Capped(ReadableStore):
+        def search(self, query, k):
+            return super().search(query, min(k, 20))
+
+    inner = Capped()
+    inner.upsert((number, [1, 1]) for number in range(50))
+    assert ids_of(rp.guard(inner).search([1, 1], 2)) == [0, 1]
+    with pytest.raises(Unsettled):
+        rp.guard(inner, scan=False).search([1, 1], 2)
+
+
 def test_rows_that_cannot_be_read_cannot_be_guarded():
     inner = Store()
     inner.upsert([("a", [1, 0])])
@@ -269,6 +281,6 @@ def test_a_breakdown_is_not_papered_over():
             return []
 
     store = rp.guard(Dying)
-    store.upsert(enumerate(gaussian(100, 4)))
+    store.upsert(enumerate(gaussian(300, 4)))
     with pytest.raises(Breakdown):
         store.search([1, 0, 0, 0])

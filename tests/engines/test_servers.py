@@ -71,7 +71,12 @@ def milvus(folder):
 
 
 STARTERS = {"pgvector": postgres, "redis": redis, "chroma": chroma, "milvus": milvus}
-EXISTING = {"pgvector": "table", "redis": "key", "chroma": "collection", "milvus": "collection"}
+EXISTING = {
+    "pgvector": "table",
+    "redis": "collection",
+    "chroma": "collection",
+    "milvus": "collection",
+}
 
 
 @pytest.fixture(scope="module", params=STARTERS)

@@ -44,7 +44,7 @@ class Redis(Adapter):
         url: str | None = None,
         index: str = "hnsw",
         dtype: str = "float32",
-        key: str | None = None,
+        collection: str | None = None,
         ef: Number = None,
         m: Number = None,
         filter_ef: Number = None,
@@ -58,8 +58,8 @@ class Redis(Adapter):
         self._only_for(index, "hnsw", ef=ef, m=m, filter_ef=filter_ef)
         self._settings = self._numbers(ef=ef, m=m, filter_ef=filter_ef)
         self.capabilities = ["arrays", "index-proof", "read", "fetch"]
-        self.read_only = key is not None
-        self._key = key or scratch_name(scratch)
+        self.read_only = collection is not None
+        self._key = collection or scratch_name(scratch)
         self._url = server_url("redis", url, "redis://HOST:6379")
         with reaching(self.title, self._url):
             self._client = redis.Redis.from_url(

@@ -7,6 +7,7 @@ score at the cut, moved by that tolerance the wrong way, still beats that last s
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,7 @@ class Search:
             answer = self._ask(asked, may_fail=is_small)
             hits, doubt = self._weigh(answer)
             ran_dry = len(answer) < asked
-            if not doubt or (ran_dry and pool is None):
+            if not doubt or (ran_dry and pool is None and not self._holds_more_than(answer)):
                 return hits
             if ran_dry or asked == ceiling:
                 break
@@ -79,6 +80,12 @@ class Search:
         if self.where:
             return None
         return self.rows.known if self.allowed is None else self.allowed
+
+    def _holds_more_than(self, answer: Answer) -> bool:
+        """Whether a short list is known to be cut off, as by a cap on k."""
+        if self.where or Capability.READ not in self.traits.capabilities:
+            return False
+        return next(islice(self.store.read(), len(answer), None), None) is not None
 
     def _worth_asking(self, size: int) -> int:
         """From this k on, scoring the whole of a small pool takes the engine's place."""
