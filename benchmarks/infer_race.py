@@ -1,12 +1,14 @@
 """`infer` against pyoperon's symbolic regression, on the same logs of the documented formulas.
 
 pyoperon is handed ready-made features, and about 10 s of CPU for each formula. Its own limit is
-on wall time, so a short pilot run sets a number of evaluations that takes that long.
-Needs `pip install pyoperon`. It runs for about seven minutes.
+on wall time, so one population evolves a few generations at a time until the CPU time is spent,
+or until it fits to float32 precision.
+Needs `pip install pyoperon`. It runs for about five minutes.
 """
 
 import time
 import warnings
+from itertools import count
 
 import numpy as np
 from pyoperon.sklearn import SymbolicRegressor
@@ -25,7 +27,7 @@ from benchmarks.infer import attempt
 from benchmarks.race import print_header, print_row
 
 SECONDS = 10
-PILOT_EVALUATIONS = 40_000
+GENERATIONS_AT_A_TIME = 4
 SYMBOLS = "add,sub,mul,div,constant,variable,exp,log,sqrt,abs,square,pow,acos,tanh,fmin,fmax"
 
 
@@ -42,21 +44,25 @@ def features(pairs: Pairs, formula: Formula) -> np.ndarray:
     return np.column_stack(columns)
 
 
-def evolve(inputs: np.ndarray, scores: np.ndarray, evaluations: int):
+def evolve(inputs: np.ndarray, scores: np.ndarray):
     model = SymbolicRegressor(
         allowed_symbols=SYMBOLS,
         optimizer_iterations=5,
         max_length=30,
-        generations=10**6,
-        max_evaluations=evaluations,
+        population_size=500,
+        generations=GENERATIONS_AT_A_TIME,
+        max_evaluations=10**9,
         model_selection_criterion="mean_squared_error",
         epsilon=1e-12,
         n_threads=1,
-        random_state=0,
+        warm_start=True,
     )
     start = time.process_time()
-    model.fit(inputs, scores)
-    return model, time.process_time() - start
+    for turn in count():
+        model.set_params(random_state=turn).fit(inputs, scores)
+        seconds = time.process_time() - start
+        if seconds >= SECONDS or np.std(model.predict(inputs) - scores) < 1e-6 * scores.std():
+            return model, seconds
 
 
 def operon(formula: Formula, seed: int) -> tuple[bool, float]:
@@ -64,8 +70,7 @@ def operon(formula: Formula, seed: int) -> tuple[bool, float]:
     rng = np.random.default_rng([seed, 1])
     pairs = make_pairs(rng, formula.dim)
     inputs, scores = features(pairs, formula), formula.score(pairs)
-    _, pilot = evolve(inputs, scores, PILOT_EVALUATIONS)
-    model, seconds = evolve(inputs, scores, int(PILOT_EVALUATIONS * SECONDS / pilot))
+    model, seconds = evolve(inputs, scores)
     fresh = make_pairs(rng, formula.dim, 40, 20, lengths=(0.25, 4))
     truth = formula.score(fresh)
     errors = abs(model.predict(features(fresh, formula)) - truth)

@@ -123,9 +123,12 @@ def test_zero_vectors_in_a_log_are_reproduced():
 
 SWIFT_RUNNER = """
 import Foundation
-struct Item: Decodable { let id: String, vector: [Double], numbers: [String: Double], labels: [String: String] }
+struct Item: Decodable {
+    let id: String, vector: [Double], numbers: [String: Double], labels: [String: String]
+}
 struct Trial: Decodable { let query: [Double], items: [Item] }
-let trials = try JSONDecoder().decode([String: Trial].self, from: FileHandle.standardInput.readDataToEndOfFile())
+let input = FileHandle.standardInput.readDataToEndOfFile()
+let trials = try JSONDecoder().decode([String: Trial].self, from: input)
 """
 SWIFT_CALL = """
 for hit in try NAME_Ranker.search(trials["NAME"]!.query, trials["NAME"]!.items.map {

@@ -66,6 +66,20 @@ def test_gate_is_given_as_the_interval_between_its_nearest_rows():
     assert "c[2] not between" in found.domain
 
 
+def test_two_gates_that_never_met_claim_nothing_about_meeting():
+    def score(p):
+        return (cosine(p) + (p.c[:, 0] > 0.4)) * np.where(p.c[:, 1] > 0.4, 2, 1)
+
+    pairs = pairs_of()
+    meet = (pairs.c[:, :2] > 0.4).all(axis=1)
+    apart = pairs.take(~meet)
+    found = infer_from(apart, score(apart))
+    assert found.verdict == "exact"
+    assert "not both" in found.domain
+    assert meet.any()
+    assert not found.covers(pairs.q, pairs.c)[meet].any()
+
+
 def test_rare_gate_on_one_of_1536_dimensions():
     pairs = pairs_of(1536, 40, 15)
     rare = pairs.c[:, 1234] > np.quantile(pairs.c[:, 1234], 0.98)

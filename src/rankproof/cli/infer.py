@@ -42,7 +42,7 @@ def infer(
         typer.Option(
             "--corpus",
             metavar="FILE",
-            help="The vectors behind a results file or a read-only engine, or examples of metadata.",
+            help="The vectors behind results or a read-only engine, or examples of metadata.",
         ),
     ] = None,
     queries: Annotated[

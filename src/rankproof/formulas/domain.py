@@ -1,14 +1,18 @@
 """What the data covers, and so what a verdict is a claim about."""
 
+from collections.abc import Iterator
+from itertools import combinations, product
 from math import ceil, floor, log10
 
 import numpy as np
 
 from rankproof.formulas.expressions import (
+    COMPARISONS,
     COS,
     MEASURES,
     NORMS,
     Expr,
+    call,
     category,
     field,
     find,
@@ -18,6 +22,7 @@ from rankproof.formulas.expressions import (
 from rankproof.formulas.polish.edges import Edge
 from rankproof.formulas.printing import Printer, show
 from rankproof.formulas.results import Bound, Gate
+from rankproof.formulas.search.gates import negated, tested
 from rankproof.formulas.search.vocabulary import MOST_LEVELS
 from rankproof.formulas.table import Table, is_number
 
@@ -37,11 +42,33 @@ def bounds_of(expr: Expr, table: Table) -> list[Bound]:
         elif all(isinstance(cell, str | None) for cell in cells) and len(set(cells)) <= MOST_LEVELS:
             levels = list(dict.fromkeys(cells))
             text = f"{show(field(name))} one of {', '.join(map(Printer().literal, levels))}"
-            found.append(Bound(text, 1, 1, join("add", *(1 * category(name, v) for v in levels))))
+            found.append(
+                Bound(text, 1, 1, join("add", *(1 * category(name, v) for v in levels)), True)
+            )
     ranges = [(each, table.evaluate(each)) for each in dict.fromkeys(quantities)]
     return [
         Bound(_name(each), float(np.nanmin(x)), float(np.nanmax(x)), each) for each, x in ranges
-    ] + found
+    ] + [_score_range(expr, table), *found, *_unseen_combinations(expr, table)]
+
+
+def _score_range(expr: Expr, table: Table) -> Bound:
+    """Quantities that are each in range may together reach a clamp that the data never did."""
+    scores = table.evaluate(expr)
+    scores = scores[np.isfinite(scores)] if np.isfinite(scores).any() else table.scores
+    return Bound("the score", float(scores.min()), float(scores.max()), expr)
+
+
+def _unseen_combinations(expr: Expr, table: Table) -> Iterator[Bound]:
+    """Which of two rules applies first shows only where both do."""
+    conditions = find(expr, *COMPARISONS, "is")
+    conditions += [call("<" if n.op == "max" else ">", *n.args) for n in find(expr, "min", "max")]
+    for pair in combinations(conditions, 2):
+        if tested(pair[0]) == tested(pair[1]) or pair[0].name == pair[1].name != "":
+            continue
+        for first, second in product(*(dict.fromkeys([each, negated(each)]) for each in pair)):
+            both = 1 * first * second
+            if not table.evaluate(both).any():
+                yield Bound(f"not both {show(first)} and {show(second)}", 0, 0, both, True)
 
 
 def gates_of(edges: list[Edge]) -> list[Gate]:
@@ -52,11 +79,11 @@ def gates_of(edges: list[Edge]) -> list[Gate]:
 
 
 def describe(dim: int, bounds: list[Bound], gates: list[Gate]) -> str:
-    lengths = [bound for bound in bounds if bound.expression.op == "norm2"]
+    lengths = [bound for bound in bounds if bound.expression in (norm("q"), norm("c"))]
     on_unit = all(max(abs(b.low - 1), abs(b.high - 1)) < _UNIT_SLACK for b in lengths)
     pieces = [f"{'unit vectors' if on_unit else 'non-zero vectors'} of dimension {dim}"]
     for bound in bounds:
-        if find(bound.expression, "is"):
+        if bound.is_rule:
             pieces.append(bound.quantity)
         elif not (on_unit and bound in lengths):
             pieces.append(f"{bound.quantity} {span(bound.low, bound.high)}")

@@ -7,7 +7,7 @@ import numpy as np
 
 from rankproof.formulas import rivals
 from rankproof.formulas.domain import bounds_of, gates_of
-from rankproof.formulas.expressions import COMPARISONS, ZERO, Expr, call, find, norm
+from rankproof.formulas.expressions import COMPARISONS, ZERO, Expr, call, find, lift, norm
 from rankproof.formulas.measures import Array
 from rankproof.formulas.noise import Noise, assess
 from rankproof.formulas.polish.edges import Edge, find_edges, with_simplest_edges
@@ -99,6 +99,12 @@ def explain(
 
 
 def _find(table: Table, held_out: Array, start: Expr | None, effort: int) -> Explanation:
+    if not np.ptp(table.scores):
+        flat = lift(table.scores[0])
+        doubt = "any formula that is flat here: all scores are equal. Others would decide"
+        found = Explanation(table, flat, flat, assess(flat, table), held_out, doubts=[doubt])
+        found.bounds = bounds_of(flat, table)
+        return found
     training = table.take(np.flatnonzero(~held_out))
     solver = Solver(training, effort)
     draft = solver.solve(start)
@@ -161,8 +167,6 @@ def _doubts(found: Explanation) -> list[str]:
         )
     elif found.held_out.sum() < _FEWEST_HELD_OUT_ROWS:
         doubts.append("any formula that fits these few rows. More rows would decide")
-    if not np.ptp(table.scores):
-        doubts.append("any formula that is flat here: all scores are equal. Others would decide")
     for edge in found.edges:
         if _chance(edge, table) > _MOST_CHANCE and not edge.is_tight:
             doubts.append(

@@ -213,7 +213,7 @@ def _inverse_gram(rows: Array) -> Array:
 def standard_errors(jacobian: Array) -> Array:
     """Of each constant, under noise of size 1. Huge for one that others can stand in for."""
     if len(jacobian) > _MOST_FOR_SVD or not len(jacobian):
-        return np.sqrt(np.abs(_inverse_gram(jacobian).diagonal()))  # type: ignore[no-any-return]
+        return np.sqrt(np.abs(_inverse_gram(jacobian).diagonal()))
     scales = np.sqrt(np.vecdot(jacobian, jacobian)) + 1e-150
     padded = np.hstack([finite(jacobian / scales[:, None]), 1e-13 * np.eye(len(jacobian))])
     directions, sizes, _ = np.linalg.svd(padded, full_matrices=False)

@@ -10,7 +10,7 @@ Array = NDArray[Any]
 
 def contributions(op: str, q: Array, c: Array) -> Array:
     if op in ("cos", "dot"):
-        return q * c  # type: ignore[no-any-return]
+        return q * c
     if op == "signs":
         return ((q > 0) == (c > 0)) / q.shape[1]  # type: ignore[no-any-return]
     gaps = q - c

@@ -28,6 +28,10 @@ VALUES: dict[str, Callable[..., Any]] = {
 }
 
 
+def _unit_slope(*_: Any) -> float:
+    return 1.0
+
+
 def _power_slope(at: int, value: Any, base: Any, exponent: Any) -> Any:
     if at == 0:
         return exponent * base ** (exponent - 1)
@@ -38,19 +42,19 @@ def _product_slope(at: int, _: Any, *factors: Any) -> Any:
     return reduce(operator.mul, factors[:at] + factors[at + 1 :])
 
 
-SLOPES: dict[str, Callable[..., Any]] = {
-    "add": lambda at, value, *terms: 1.0,
+SLOPES: dict[str, Any] = {
+    "add": _unit_slope,
     "mul": _product_slope,
     "pow": _power_slope,
-    "exp": lambda at, value, x: value,
-    "log": lambda at, value, x: 1 / x,
-    "sigmoid": lambda at, value, x: value * (1 - value),
-    "acos": lambda at, value, x: -1 / np.sqrt(np.maximum(1 - x * x, 1e-16)),
-    "abs": lambda at, value, x: np.sign(x),
-    "min": lambda at, value, a, b: a > b if at else a <= b,
-    "max": lambda at, value, a, b: a < b if at else a >= b,
-    "if": lambda at, value, condition, a, b: (0.0, condition, ~condition)[at],
+    "exp": lambda at, y, x: y,
+    "log": lambda at, y, x: 1 / x,
+    "sigmoid": lambda at, y, x: y * (1 - y),
+    "acos": lambda at, y, x: -1 / np.sqrt(np.maximum(1 - x * x, 1e-16)),
+    "abs": lambda at, y, x: np.sign(x),
+    "min": lambda at, y, a, b: a > b if at else a <= b,
+    "max": lambda at, y, a, b: a < b if at else a >= b,
+    "if": lambda at, y, condition, a, b: (0.0, condition, ~condition)[at],
     # A staircase is given the slope of the line that it follows.
-    "round": lambda at, value, x, digits: 1.0,
+    "round": _unit_slope,
 }
-"""The derivative by the argument at position `at`. Operations that are absent have none."""
+"""The derivative by the argument at position `at`, given the value `y`. Others have none."""

@@ -97,7 +97,7 @@ def evident_precision(scores: Array) -> Precision:
     """What the digits of the scores give away."""
     values = np.unique(scores[np.isfinite(scores)])
     values = values[:: len(values) // 2000 + 1]
-    if len(values) < 2:
+    if len(values) < 4:
         return Precision()
     with np.errstate(all="ignore"):
         single = bool((values.astype(np.float32) == values).all())
@@ -133,7 +133,7 @@ def precisions(table: Table) -> list[Precision]:
 
 
 def _decades(values: Array) -> Array:
-    return 10 ** np.floor(np.log10(np.maximum(np.abs(values), 1e-300)) + 1e-12)  # type: ignore[no-any-return]
+    return 10 ** np.floor(np.log10(np.maximum(np.abs(values), 1e-300)) + 1e-12)
 
 
 def _whole(values: Array, slack: float) -> bool:

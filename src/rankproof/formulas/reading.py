@@ -10,7 +10,7 @@ import numpy as np
 from rankproof import files
 from rankproof.contract import InvalidInput, as_matrix, check_values, describe_id
 from rankproof.formulas.measures import Array
-from rankproof.formulas.table import Metadata, Side, Table
+from rankproof.formulas.table import Metadata, Side, Table, plain, plain_cells
 
 _KEYS = ("query", "candidate", "score")
 
@@ -32,7 +32,8 @@ def aligned_table(
         raise InvalidInput("There are no scores to explain.")
     if numbers.shape != (len(left),) or {len(right), len(metadata or left)} != {len(left)}:
         raise InvalidInput("Give one query, one candidate and any metadata for each score.")
-    return _without_bookkeeping(Table.of(left, right, numbers, metadata, ids))
+    cells = metadata and list(map(plain_cells, metadata))
+    return _without_bookkeeping(Table.of(left, right, numbers, cells, ids))
 
 
 def _vectors(vectors: Any, role: str, dim: int | None) -> Array:
@@ -59,8 +60,7 @@ def table_of_rows(rows: Any) -> Table:
     columns = [[record.pop(key) for record in records] for key in _KEYS]
     ids = [record.pop("id", None) for record in records]
     metadata = [{**(record.pop("metadata", None) or {}), **record} for record in records]
-    metadata = [{str(k): _plain(cell) for k, cell in row.items()} for row in metadata]
-    kept_ids = None if None in ids else [_plain(each) for each in ids]
+    kept_ids = None if None in ids else [plain(each) for each in ids]
     return aligned_table(columns[0], columns[1], columns[2], metadata, kept_ids)
 
 
@@ -84,11 +84,6 @@ def _record(row: Any, at: int) -> dict[str, Any]:
             f"metadata, got {reprlib.repr(row)}."
         )
     return record
-
-
-def _plain(cell: Any) -> Any:
-    cell = cell.item() if isinstance(cell, np.generic) else cell
-    return None if isinstance(cell, float) and cell != cell else cell
 
 
 def read_results(

@@ -22,6 +22,8 @@ class Bound(msgspec.Struct):
     low: float
     high: float
     expression: Expr
+    is_rule: bool = False
+    """`quantity` is a whole condition, such as the values that a category takes."""
 
 
 class Gate(msgspec.Struct):

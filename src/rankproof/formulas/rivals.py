@@ -130,7 +130,7 @@ def unit_forms(expr: Expr, table: Table) -> list[Expr]:
     forms = []
     for target in (COS, DOT, L2SQ):
         cosine: list[Term] = [(1.0, (target,))] if target != L2SQ else [(1.0, ()), (-0.5, (L2SQ,))]
-        square = [(1.0, (L2SQ,))] if target == L2SQ else [(2.0, ()), (-2.0, (target,))]
+        square: list[Term] = [(1.0, (L2SQ,))] if target == L2SQ else [(2.0, ()), (-2.0, (target,))]
         form = replace(expr, {L2: L2SQ**0.5})
         for base, terms in ((COS, cosine), (DOT, cosine), (L2SQ, square)):
             form = substitute(form, base, terms) if base != target and base in walk(form) else form

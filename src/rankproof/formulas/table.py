@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -187,8 +186,18 @@ class Table:
         return ranks
 
 
+def plain(cell: Any) -> Any:
+    """As a built-in type, with None for NaN."""
+    cell = cell.item() if isinstance(cell, np.generic) else cell
+    return None if isinstance(cell, float) and cell != cell else cell
+
+
+def plain_cells(row: Metadata) -> Metadata:
+    return {str(name): plain(cell) for name, cell in row.items()}
+
+
 def is_number(cell: object) -> bool:
-    return isinstance(cell, Real) and bool(abs(cell) < 1e300)
+    return isinstance(cell, int | float) and abs(cell) < 1e300
 
 
 def in_blocks(function: Callable[[slice], Array], rows: int, dim: int) -> Array:

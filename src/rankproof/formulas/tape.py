@@ -59,7 +59,7 @@ class Tape:
         inputs = [] if is_leaf else [self._add(child) for child in node.args]
         slot = self.slots[node] = len(self.values)
         value = None
-        varies = any([self._varies[at] for at in inputs])
+        varies = any(self._varies[at] for at in inputs)
         if node.op == "param":
             self.params.append(node)
             value, varies = np.float64(node.value), True

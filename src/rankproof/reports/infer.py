@@ -99,7 +99,8 @@ def _usage(inference: Inference) -> str:
 
 def _rival(rival: Rival) -> Iterator[str]:
     yield f"  {rival.formula}"
-    yield f"    To decide, score this pair: {rival.expected:.6g} or, by the rival, {rival.rival_expected:.6g}."
+    scores = f"{rival.expected:.6g} or, by this rival, {rival.rival_expected:.6g}"
+    yield f"    To decide, score this pair. It gives {scores}."
     for label, vector in (("query", rival.query), ("candidate", rival.candidate)):
         rest = ", ... (in full with --json)" * (len(vector) > _ELEMENTS_SHOWN)
         yield f"    {label:<10} [{', '.join(f'{x:.6g}' for x in vector[:_ELEMENTS_SHOWN])}{rest}]"
@@ -110,7 +111,8 @@ def _rival(rival: Rival) -> Iterator[str]:
 def _rows(rows: Iterable[Row], expected: str) -> Iterator[str]:
     for row in list(rows)[:_ROWS_SHOWN]:
         name = "" if row.id is None else f" (id {describe_id(row.id)})"
-        yield f"  row {row.row:,}{name}: score {_score(row.score)}, {expected} {_score(row.expected)}"
+        scores = f"score {_score(row.score)}, {expected} {_score(row.expected)}"
+        yield f"  row {row.row:,}{name}: {scores}"
 
 
 def _score(value: float | None) -> str:

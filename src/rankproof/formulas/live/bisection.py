@@ -129,8 +129,8 @@ class Bisection:
             vectors = np.array([self._with_value(value) for value in values])
         own, other = (self._q, self._c) if self._on_query else (self._c, self._q)
         others = other[None] + (vectors[:1] - own) * self._moves_both
-        pair = (vectors, others) if self._on_query else (others, vectors)
-        return [self._with_company(Batch(*pair, metadata))]
+        queries, candidates = (vectors, others) if self._on_query else (others, vectors)
+        return [self._with_company(Batch(queries, candidates, metadata))]
 
     def _with_value(self, value: float) -> Array:
         own, other = (self._q, self._c) if self._on_query else (self._c, self._q)

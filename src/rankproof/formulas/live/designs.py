@@ -6,7 +6,7 @@ import numpy as np
 
 from rankproof.formulas.live.recorder import Batch
 from rankproof.formulas.measures import Array, length
-from rankproof.formulas.table import Metadata, is_number
+from rankproof.formulas.table import Metadata, is_number, plain_cells
 
 SIZES = (64.0, 8.0, 1.0)
 """Of the elements of extreme vectors. A smaller size is for an engine that refuses a larger."""
@@ -23,7 +23,7 @@ class Designer:
         self.dim = dim
         self.unit_only = False
         self.rng = np.random.default_rng(0)
-        self._examples = examples
+        self._examples = examples and [plain_cells(row) for row in examples]
         self._anchors = anchors
 
     def survey(self, queries: int, candidates: int) -> Batch:
@@ -80,7 +80,7 @@ class Designer:
 
         def blend(odd: Array, plain: Array) -> Array:
             kept = np.where(self.rng.random(plain.shape) < 0.5, odd, plain)
-            return kept * np.exp(self.rng.normal(0, 0.3, (len(plain), 1)))  # type: ignore[no-any-return]
+            return kept * np.exp(self.rng.normal(0, 0.3, (len(plain), 1)))
 
         asked = np.vstack([query, blend(query, ordinary.queries[1:])])
         return self.batch(asked, blend(candidate, ordinary.candidates))
@@ -116,7 +116,7 @@ class Designer:
 
     def _nudges(self, count: int) -> Array:
         sizes = np.geomspace(0.1, 1.5, count)[:, None]
-        return _unit(self.rng.standard_normal((count, self.dim))) * sizes  # type: ignore[no-any-return]
+        return _unit(self.rng.standard_normal((count, self.dim))) * sizes
 
 
 def _unit(vectors: Array) -> Array:

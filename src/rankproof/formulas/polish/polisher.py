@@ -57,7 +57,7 @@ class Polisher:
         ):
             spread = max(spread, 0.1)
         elif not noise.precision.step:
-            spread *= 2
+            spread = max(2 * spread, 0.15)
         self.standard = Standard(sample, spread, float(shares @ shares))
         self.words = Vocabulary(table)
         self.others: list[Fit] = []

@@ -8,6 +8,7 @@ import numpy as np
 from rankproof.formulas.expressions import Expr
 from rankproof.formulas.fitting import Fit, Sample, standard_errors
 from rankproof.formulas.measures import Array
+from rankproof.formulas.noise import assess
 from rankproof.formulas.search import exchanges, gates, growth, rebuilding
 from rankproof.formulas.search.screening import Screen
 from rankproof.formulas.search.sites import Sites
@@ -18,6 +19,7 @@ _WORTHWHILE = 2.0
 """The least fall in description length for which a move is made."""
 _DECISIVE = 60.0
 """A fall for which the dearer moves aren't looked at."""
+_HALVED_VARIANCE = 70.0
 _MOST_COST = 170.0
 _MOST_DEPTH = 4
 
@@ -68,6 +70,11 @@ class Descent:
         # Near the end any added curve gains much, and would bury the right exchange.
         if gain() < _DECISIVE or (screen.is_close and self.misses(finalists[0]).any()):
             finalists += self.race(self._exchanges(screen, sites))
+        if gain() < _HALVED_VARIANCE and self._leaves_noise(fit):
+            # Rows that share a vector share its quantisation error, which spare parts would fit.
+            return next(
+                (f for f in finalists if f.cost <= fit.cost and f.length < fit.length - 5), None
+            )
         if gain() < _DECISIVE / 2:
             finalists += self.race(
                 chain(self._splits(screen, sites, 2), self._unlikely(screen, sites))
@@ -78,6 +85,10 @@ class Descent:
             ((each.length - finalists[0].length) / gain(), each) for each in finalists[1:]
         ]
         return self.shorten(finalists[0])
+
+    def _leaves_noise(self, fit: Fit) -> bool:
+        noise = assess(fit.expr, self.sample.table)
+        return bool(noise.precision and noise.precision.quantisation and not noise.missed.any())
 
     def _splits(self, screen: Screen, sites: Sites, breadth: int) -> Iterator[Fit]:
         for expr in chain(

@@ -128,6 +128,8 @@ def _input(factor: Expr) -> Expr | None:
     """What a link is applied to, without the slope and intercept that are the link's own."""
     if factor.op in _LEAVES:
         return factor
+    if not find(factor, *_LEAVES):
+        return None
     total = factor if factor.op == "add" else factor.args[0]
     terms = [term for term in terms_of(total) if term[1]]
     if not terms or not terms[0][0]:

@@ -21,13 +21,10 @@ from rankproof.formulas.search.growth import indicator, multiplier
 from rankproof.formulas.search.links import IDENTITY, SMOOTH, Span, line
 from rankproof.formulas.search.screening import Screen
 from rankproof.formulas.search.sites import Site, Sites
-from rankproof.formulas.search.vocabulary import Vocabulary
+from rankproof.formulas.search.vocabulary import FEWEST_GATED_ROWS, Vocabulary
 from rankproof.formulas.table import Table
 from rankproof.formulas.tape import finite
 from rankproof.formulas.terms import sum_of, terms_of
-
-FEWEST_GATED_ROWS = 3
-"""Among thousands of elements, some element singles out any one or two rows."""
 
 
 def new_gates(screen: Screen, sites: Sites, words: Vocabulary, breadth: int) -> Iterator[Expr]:

@@ -16,8 +16,7 @@ from rankproof.formulas.search.descent import Descent
 from rankproof.formulas.table import Table
 from rankproof.formulas.terms import sum_of, terms_of
 
-_DESCENTS = 5
-"""No one descent takes more than this share of the effort."""
+_DESCENT_EFFORT = 10_000
 _ROUNDING_LEEWAY = 1.3
 """Fitted constants miss a rounded score by more than the true ones, which come later."""
 
@@ -101,7 +100,7 @@ class Restarts:
         return [Fit(each, self.sample) for each in found]
 
     def _run(self, fit: Fit) -> Fit:
-        return self.descent.run(fit, self._effort // _DESCENTS)
+        return self.descent.run(fit, min(self._effort, _DESCENT_EFFORT))
 
     def _through_logarithm(self, quantities: list[Expr]) -> Fit:
         """Factors and exponentials are a plain sum there, however wide their range."""
@@ -110,6 +109,8 @@ class Restarts:
         floor = self._precision.floor(scores, sizes) / sizes * 30
         logs = Sample(self.sample.table, np.log(sizes), np.ones(len(sizes)), floor)
         descent = Descent(logs, lambda fit: np.abs(fit.residual) > 10 * floor)
-        found = descent.run(seeds.lines(quantities, logs)[0], self._effort // _DESCENTS // 2)
+        found = descent.run(
+            seeds.lines(quantities, logs)[0], min(self._effort, _DESCENT_EFFORT) // 2
+        )
         self.sample.work += logs.work
         return self.descend(seeds.exponential(found.expr, float(np.sign(scores[0]))))

@@ -109,7 +109,7 @@ class Screen:
         sizes = np.maximum(np.bincount(lists), 1)
         scores = self.table.scores - (np.bincount(lists, self.table.scores) / sizes)[lists]
         trend = np.bincount(lists, scores * residual) / (np.bincount(lists, scores**2) + 1e-300)
-        return residual - (np.bincount(lists, residual) / sizes)[lists] - trend[lists] * scores  # type: ignore[no-any-return]
+        return residual - (np.bincount(lists, residual) / sizes)[lists] - trend[lists] * scores
 
 
 def _grid(

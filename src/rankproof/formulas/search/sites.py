@@ -110,7 +110,7 @@ class Sites:
                 self.link += [site(chosen, outer) for outer in outers]
 
     def _product(self, weight: float, factors: tuple[Expr, ...]) -> Array:
-        return prod(map(self._trace.value, factors), start=weight)  # type: ignore[return-value]
+        return prod(map(self._trace.value, factors), start=np.full(len(self._trace.table), weight))
 
 
 def _subsets(terms: list[Term]) -> Iterator[tuple[int, ...]]:

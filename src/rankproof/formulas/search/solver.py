@@ -83,7 +83,7 @@ class Solver:
         return noise.precision in (self._precision, Precision()) and not noise.missed.any()
 
     def _before_rescaling(self) -> Expr | None:
-        """An error at either end of a list would spoil all of it, so each list gets its own line."""
+        """An error at either end would spoil a whole list, so each list gets its own line."""
         expr = self._search(None, fits_lists=True)
         table = self._restarts(self.rows, fits_lists=True).sample.table
         for node in find(expr, "minmax")[:1]:
@@ -137,7 +137,7 @@ class Solver:
         lists = self.table.lists[rows][by_list]
         turns = np.empty(len(rows), int)
         turns[by_list] = np.arange(len(rows)) - np.searchsorted(lists, lists)
-        return rows[np.argsort(turns, kind="stable")]  # type: ignore[no-any-return]
+        return rows[np.argsort(turns, kind="stable")]
 
     def _whole_lists(self) -> Array:
         """A sample that keeps the two ends of each list, on which its other scores depend."""

@@ -22,6 +22,8 @@ from rankproof.formulas.table import Table, is_number
 
 MOST_LEVELS = 24
 """A text field with more values than this is a name, and not a category."""
+FEWEST_GATED_ROWS = 3
+"""Among thousands of elements, some element singles out any one or two rows."""
 CHORD = (2 - 2 * COS) ** 0.5
 
 
@@ -92,7 +94,8 @@ class Vocabulary:
                 self.categories[name] = [category(name, None)] * (None in counts)
                 return
         if 1 < len(counts) <= MOST_LEVELS:
-            self.categories[name] = [category(name, level) for level, _ in counts.most_common()]
+            levels = [level for level, rows in counts.most_common() if rows >= FEWEST_GATED_ROWS]
+            self.categories[name] = [category(name, level) for level in levels]
 
 
 def varies(values: Array) -> bool:
