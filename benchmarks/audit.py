@@ -80,7 +80,9 @@ def main():
     parser.add_argument("--cpu", action="store_true", help="Count CPU time, for a busy machine.")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        measure(Path(folder), arguments.rows, time.process_time if arguments.cpu else time.monotonic)
+        measure(
+            Path(folder), arguments.rows, time.process_time if arguments.cpu else time.monotonic
+        )
 
 
 if __name__ == "__main__":

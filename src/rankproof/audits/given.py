@@ -2,7 +2,6 @@
 
 import reprlib
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -19,10 +18,7 @@ def given_lists(
     results: Any, queries: VectorTable, corpus: Corpus, options: ReadOptions, notes: list[str]
 ) -> list[Listed]:
     """Each query's hits, with ids of the corpus's type."""
-    if is_path(results):  # The column options are the corpus's.
-        ranked = read_results(results, replace(options, id_column=None, vector_column=None))
-    else:
-        ranked = _from_python(results)
+    ranked = read_results(results, options) if is_path(results) else _from_python(results)
     aligned = aligned_lists(ranked, queries, corpus)
     ids = queries.id_list()
     skipped = {row.id for row in queries.skipped}
