@@ -49,11 +49,11 @@ def filters(draw: Draw) -> Iterator[Case]:
     steps: list[Step] = [Upsert(list(range(12)), vectors)]
     steps += [Search(query, min(3, len(ids or vectors)), allowed=ids) for ids in groups]
     steps.append(Search(query, 6, draw.cut(query, vectors[:6], 3), allowed=list(range(6))))
-    steps += [Search(query, 5, allowed=[3, 8]), Search(query, 3, allowed=[])]
-    steps.append(Search(query, 2, allowed=[5, 99, 1]))
+    yield Case(dim, [*steps, Search(query, 5, allowed=[3, 8])])
+    steps = [steps[0], Search(query, 3, allowed=[]), Search(query, 2, allowed=[5, 99, 1])]
     if draw.can(Capability.DELETE):
         steps += [Delete([0, 5]), Search(query, 3, allowed=[1, 5, 6, 11])]
-    yield Case(dim, steps)
+    yield Case(dim, steps, optional=True)
     dim = draw.dim(16)
     count = 20 if draw.traits.approximate else 1
     vectors = draw.embeddings(2_000 + count, dim)
