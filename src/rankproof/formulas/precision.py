@@ -12,7 +12,7 @@ from rankproof.formulas.tape import Trace, finite
 FLOAT64, FLOAT32 = 2.0**-49, 2.0**-24
 """Relative errors. That of float64 leaves room for constants that are fitted, and not known."""
 _ROUNDING_SHARE = 0.65
-"""Half a printed digit, and a little more for the error of a fitted constant."""
+"""Half a printed digit, and a little more for the error of a few fitted constants."""
 _MOST_DIGITS = 13
 
 
@@ -72,7 +72,9 @@ class Precision:
                     reach = table.dim**0.5 if node.op == "norm1" else 1
                     total += np.abs(trace.slope(node)) * reach * 2 * 10.0**-self.vector_decimals
         smallest = 1e-37 if self.arithmetic == FLOAT32 else 1e-300
-        return total + _ROUNDING_SHARE * self.rounding(table.scores) + smallest  # type: ignore[no-any-return]
+        has_weights = any(isinstance(node.value, tuple) for node in trace.nodes)
+        share = 1.0 if has_weights else _ROUNDING_SHARE
+        return total + share * self.rounding(table.scores) + smallest  # type: ignore[no-any-return]
 
 
 def sensitivity(trace: Trace) -> Array:

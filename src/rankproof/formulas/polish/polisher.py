@@ -21,7 +21,7 @@ from rankproof.formulas.noise import Noise, assess
 from rankproof.formulas.polish.scalings import rescalings
 from rankproof.formulas.polish.snapping import Standard, snap, written_cost
 from rankproof.formulas.polish.tidying import tidy
-from rankproof.formulas.precision import FLOAT64
+from rankproof.formulas.precision import FLOAT64, Precision
 from rankproof.formulas.search import exchanges, rebuilding
 from rankproof.formulas.search.screening import Screen
 from rankproof.formulas.search.sites import Sites
@@ -60,13 +60,15 @@ class Polisher:
             spread = max(2 * spread, 0.15)
         self.standard = Standard(sample, spread, float(shares @ shares))
         self.words = Vocabulary(table)
+        # Under noise a dearer structure may have the simpler constants.
+        self._reach = 2.0 if noise.precision == Precision() else 9.0
         self.others: list[Fit] = []
         """Formulas of another structure that fit too."""
 
     def simplest(self) -> Expr:
         self._shorten()
         dim = self.words.table.dim
-        peers = [each for each in self.others if each.cost < self.fit.cost + 9][:6]
+        peers = [each for each in self.others if each.cost < self.fit.cost + self._reach][:6]
         written = [(self.written(fit), fit) for fit in [self.fit, *peers]]
         best, fit = min(written, key=lambda each: written_cost(each[0], dim))
         self.others = [each for each in [self.fit, *self.others] if each is not fit]
