@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from rankproof.contract import SetupError
 from rankproof.formulas.explaining import EFFORT, Explanation, explain, usable_rows
-from rankproof.formulas.expressions import Expr, find
+from rankproof.formulas.expressions import LIST_OPERATIONS, Expr, find
 from rankproof.formulas.live import habits
 from rankproof.formulas.live.bisection import Bisection
 from rankproof.formulas.live.designs import SIZES, Designer
@@ -20,6 +21,7 @@ from rankproof.formulas.results import Inference
 from rankproof.formulas.summary import summarise
 from rankproof.formulas.table import Table
 
+_MOST_ROUNDS = 10
 _MOST_SETBACKS = 4
 _MOST_SPIKED_DIM = 4096
 
@@ -38,6 +40,7 @@ class Campaign:
 
     def run(self) -> tuple[Inference, Explanation | None]:
         recorder = self.recorder
+        self._learn_limits()
         self._first_survey()
         usable = len(usable_rows(recorder.table()[0]))
         if usable < FEWEST_ROWS:
@@ -52,38 +55,29 @@ class Campaign:
             found = self._settle(self._explain(found))
         return self._report(found), found
 
-    def _first_survey(self) -> None:
+    def _learn_limits(self) -> None:
         """Find out what the engine accepts: perhaps only a few hits, or only unit vectors."""
         recorder, designer = self.recorder, self.designer
         widest, reason = recorder.width, ""
-        for width, designer.unit_only in (
-            (widest, False),
-            (100, False),
-            (10, False),
-            (widest, True),
-            (10, True),
-        ):
-            recorder.width = width
-            batch = designer.survey(2, min(width, 200))
-            returned = [
-                len(hits)
-                for *_, hits in recorder.answers(
-                    Batch(batch.queries[:1], batch.candidates, batch.metadata)
-                )
-            ]
+        limits = [(widest, False), (100, False), (10, False), (widest, True), (10, True)]
+        for recorder.width, designer.unit_only in limits:
+            batch = designer.survey(1, min(recorder.width, 200))
+            returned = sum(len(hits) for *_, hits in recorder.answers(batch))
             reason = reason or recorder.refusal
-            if returned and returned[0]:
-                if returned[0] <= len(batch.candidates) / 4 and not self._is_read_only:
-                    recorder.width = max(returned[0], 5)
-                break
-        else:
-            cause = f"refused every probe: {reason}" if reason else "returned no hits."
-            raise SetupError(
-                f"{recorder.engine.traits.name} {cause} The probes had dimension {recorder.dim}. "
-                "Set another with --dim, or give examples of its metadata with --corpus."
-            )
-        if designer.unit_only:
-            self.unprobed.append("vectors of other lengths than 1, which the engine refuses")
+            if returned:
+                if returned <= len(batch.candidates) / 4 and not self._is_read_only:
+                    recorder.width = max(returned, 5)
+                if designer.unit_only:
+                    self.unprobed.append("vectors of other lengths, which the engine refuses")
+                return
+        cause = f"refused every probe: {reason.rstrip('.')}" if reason else "returned no hits"
+        raise SetupError(
+            f"{recorder.engine.traits.name} {cause}. The probes had dimension {recorder.dim}. "
+            "Set another with --dim, or give examples of its metadata with --corpus."
+        )
+
+    def _first_survey(self) -> None:
+        recorder = self.recorder
         queries = int(np.clip((recorder.calls_left - RESERVE) // 2, 4, 14))
         batch = self._survey(queries, 200)
         answers = list(recorder.answers(batch))
@@ -107,8 +101,10 @@ class Campaign:
 
     def _settle(self, found: Explanation) -> Explanation:
         """Probe until one formula is left, and its edges are found."""
-        while self.recorder.calls_left > RESERVE and self._setbacks < _MOST_SETBACKS:
+        for _ in range(_MOST_ROUNDS):
             calls = self.recorder.calls
+            if self.recorder.calls_left <= RESERVE or self._setbacks >= _MOST_SETBACKS:
+                break
             if not found.fits:
                 self._setbacks += 1 if found.noise.precision else 2
                 self._look_closer(found)
@@ -185,31 +181,8 @@ class Campaign:
         self.unprobed.append("rare gates, which only vectors with extreme elements would trigger")
 
     def _keep(self, found: Explanation, answers: list[tuple[Array, Batch, Hits]]) -> None:
-        """Quantisation hits odd vectors harder. They count only where they are far off."""
-        precision = found.noise.precision
         for query, batch, hits in answers:
-            if (
-                precision
-                and precision.quantisation
-                and hits
-                and not find(found.expr, "minmax", "rank")
-            ):
-                rows, scores = map(list, zip(*hits, strict=True))
-                metadata = batch.metadata and [batch.metadata[at] for at in rows]
-                table = Table.of(
-                    np.tile(query, (len(rows), 1)),
-                    batch.candidates[rows],
-                    np.array(scores),
-                    metadata,
-                )
-                wide = replace(
-                    precision, quantisation=max(20 * precision.quantisation, 2 * MOST_QUANTISATION)
-                )
-                far = np.abs(table.evaluate(found.expr) - scores) > wide.tolerance(
-                    found.expr, table
-                )
-                hits = [hit for hit, is_far in zip(hits, far, strict=True) if is_far]
-            self.recorder.record(query, batch, hits)
+            self.recorder.record(query, batch, _telling(found, query, batch, hits))
 
     def _ask_within_budget(self, batch: Batch, purpose: str) -> None:
         batch.candidates = batch.candidates[: len(batch.queries) * self.recorder.width]
@@ -239,3 +212,16 @@ class Campaign:
         if not recorder.engine.traits.dim:
             inference.unprobed.append(f"dimensions other than {recorder.dim}")
         return inference
+
+
+def _telling(found: Explanation, query: Array, batch: Batch, hits: Hits) -> Hits:
+    """Quantisation hits extreme vectors harder, so they count only where they are far off."""
+    precision = found.noise.precision
+    if not (hits and precision and precision.quantisation) or find(found.expr, *LIST_OPERATIONS):
+        return hits
+    rows, scores = [at for at, _ in hits], np.array([score for _, score in hits])
+    metadata = batch.metadata and [batch.metadata[at] for at in rows]
+    table = Table.of(np.tile(query, (len(rows), 1)), batch.candidates[rows], scores, metadata)
+    wide = replace(precision, quantisation=max(20 * precision.quantisation, 2 * MOST_QUANTISATION))
+    is_far = np.abs(table.evaluate(found.expr) - scores) > wide.tolerance(found.expr, table)
+    return list(compress(hits, is_far))

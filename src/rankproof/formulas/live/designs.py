@@ -40,7 +40,9 @@ class Designer:
                 chosen = self._anchors[self.rng.integers(len(self._anchors), size=count)]
                 shared = _unit(chosen + 1e-30) * self.rng.choice([1, 1, -1], (count, 1))
             turn = self.rng.uniform(0.15, 1.2, (count, 1))
-            lengths = np.geomspace(0.25, 4, count)[self.rng.permutation(count), None]
+            lengths = np.geomspace(0.25 if count > 1 else 1.3, 4, count)[
+                self.rng.permutation(count), None
+            ]
             return _unit(np.cos(turn) * shared + np.sin(turn) * noise) * lengths
 
         return self.batch(draw(queries), draw(candidates))
