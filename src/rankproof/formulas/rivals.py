@@ -29,7 +29,7 @@ from rankproof.formulas.polish.edges import Edge, votes, with_simplest_edges
 from rankproof.formulas.polish.polisher import COMPARABLE, Polisher
 from rankproof.formulas.polish.snapping import written_cost
 from rankproof.formulas.polish.tidying import tidy
-from rankproof.formulas.precision import FLOAT32, Precision
+from rankproof.formulas.precision import Precision
 from rankproof.formulas.printing import show
 from rankproof.formulas.results import Bound, Rival, within
 from rankproof.formulas.search.gates import tested
@@ -147,7 +147,12 @@ def probes(table: Table, edges: list[Edge]) -> Table:
     # However rare a gate is, each of its sides gets its share.
     pools = [np.arange(len(table)), *(rows for e in edges for rows in (e.below, e.above))]
     rows = np.array([rng.choice(pools[at]) for at in rng.integers(len(pools), size=_PROBES)])
+    nearest = [row for edge in edges for row in (edge.below[-1], edge.above[0])]
+    rows[: _PROBES // 8 * bool(edges)] = np.resize(nearest, _PROBES // 8 * bool(edges))
     q, c = table.q.vectors(rows), table.c.vectors(rows)
+    for vectors in (q, c):  # Beside an edge, a small step of one vector alone may cross it.
+        steps = np.abs(q - c)[: _PROBES // 8].mean(axis=1, keepdims=True) / 2
+        vectors[: _PROBES // 8] += steps * rng.standard_normal((_PROBES // 8, table.dim))
     for at in range(_PROBES // 8, _PROBES):
         order, signs = rng.permutation(table.dim), rng.choice([-1, 1], table.dim)
         if at % 4 == 1:  # Another shape: a turn within the plane of the pair keeps its cosine.
@@ -184,7 +189,9 @@ def separate(
     trial = probes(table, edges)
     trial.scores = trial.evaluate(expr)
     inside = within(trial, bounds, gates_of(edges))
-    margin = 3 * with_fields(precision, arithmetic=FLOAT32).tolerance(expr, trial)
+    # Vectors that are unit only to float32 leave differences that are no other formula.
+    sizes = np.abs(trial.scores)
+    margin = 3 * precision.tolerance(expr, trial) + 2e-6 * (sizes + np.nanmedian(sizes))
     rivals, coinciding = [], []
     for other in others:
         gaps = finite(np.abs(trial.evaluate(other) - trial.scores) / margin) * inside

@@ -128,7 +128,9 @@ class Bisection:
         else:
             vectors = np.array([self._with_value(value) for value in values])
         own, other = (self._q, self._c) if self._on_query else (self._c, self._q)
-        others = other[None] + (vectors[:1] - own) * self._moves_both
+        others = other[None].copy()
+        if self._moves_both:  # Now above and now below, so that it can't pass for the cause.
+            others[0, self._leaf.value] = values[0] + 0.1 * (-1) ** self._recorder.calls
         queries, candidates = (vectors, others) if self._on_query else (others, vectors)
         return [self._with_company(Batch(queries, candidates, metadata))]
 

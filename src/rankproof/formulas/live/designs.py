@@ -85,7 +85,9 @@ class Designer:
             return kept * np.exp(self.rng.normal(0, 0.3, (len(plain), 1)))
 
         asked = np.vstack([query, blend(query, ordinary.queries[1:])])
-        return self.batch(asked, blend(candidate, ordinary.candidates))
+        # Each query also meets a candidate as near as the pair's, should scores fade with distance.
+        beside = asked + (candidate - query)
+        return self.batch(asked, np.vstack([beside, blend(candidate, ordinary.candidates)]))
 
     def batch(self, queries: Array, candidates: Array) -> Batch:
         if self.unit_only:

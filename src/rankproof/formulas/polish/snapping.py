@@ -77,12 +77,14 @@ def _margins(fit: Fit, standard: Standard) -> dict[str, float]:
 
 
 def _snap_weights(expr: Expr, standard: Standard) -> Expr:
+    """These, and any constant that only a condition holds, are rounded and not refitted."""
     sample = standard.sample
     for node in find(expr, "param"):
         exact = np.array(node.value)
         decade = int(np.floor(np.log10(np.abs(exact).max() + 1e-300)))
         for weights in [*(exact.round(digits - decade) for digits in range(14)), exact]:
-            trial = replace(expr, {node: Expr("const", value=tuple((weights + 0.0).tolist()))})
+            value = tuple((weights + 0.0).tolist()) if exact.ndim else float(weights)
+            trial = replace(expr, {node: Expr("const", value=value)})
             if standard.is_met(sample.target - sample.table.evaluate(trial), 40 + 3 * len(exact)):
                 break
         expr = trial
