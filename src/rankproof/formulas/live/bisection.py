@@ -127,8 +127,7 @@ class Bisection:
             return self._along_base(np.array(values))
         else:
             vectors = np.array([self._with_value(value) for value in values])
-        own, other = (self._q, self._c) if self._on_query else (self._c, self._q)
-        others = other[None].copy()
+        others = np.array([self._c if self._on_query else self._q])
         if self._moves_both:  # Now above and now below, so that it can't pass for the cause.
             others[0, self._leaf.value] = values[0] + 0.1 * (-1) ** self._recorder.calls
         queries, candidates = (vectors, others) if self._on_query else (others, vectors)
