@@ -4,6 +4,7 @@ import math
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import rankproof as rp
@@ -166,6 +167,21 @@ def test_buckets_order_by_the_floor_and_then_by_id(search):
     for bad in 0, -1, 2.5:
         with pytest.raises(rp.InvalidInput, match=r"buckets.*rule 9"):
             search([1], items, buckets=bad)
+
+
+def test_large_integers_are_never_rounded_on_the_way_in():
+    for table in np.ma.array([[2**53 + 1, 1]]), pd.DataFrame({"a": [2**53 + 1], "b": [0.5]}):
+        with pytest.raises(rp.InvalidInput, match="no exact float64"):
+            rp.Index(table)
+    assert rp.search([1], {"a": [2**53]}, threshold=2**53 + 1, metric="dot") == []
+    assert rp.search([0], {"a": [2**53 + 4]}, threshold=2**53 + 3, metric="l2") == []
+
+
+def test_ids_must_be_flat_and_ordered():
+    with pytest.raises(rp.InvalidInput, match="a set has no order"):
+        rp.Index([[1], [2]], {"x", "y"})
+    with pytest.raises(rp.InvalidInput, match="flat collection"):
+        rp.Index([[1]], ["x"]).search([1], allowed=pd.DataFrame({"id": ["x"]}))
 
 
 def test_other_mistakes_are_explained(search):

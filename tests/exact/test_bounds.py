@@ -8,10 +8,10 @@ import pytest
 from numba import njit
 
 from rankproof.contract import METRICS, direction, reference
+from rankproof.exact.codes import Codes
 from rankproof.exact.kernels import cuts, encoding, scan, scoring
 from rankproof.exact.kernels.tile import PANEL, TILE_ROWS, tile
 from rankproof.exact.plain import PlainScorer
-from rankproof.exact.tuned import Codes
 from tests.exact.data import FAMILIES, draw
 
 

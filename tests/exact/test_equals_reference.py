@@ -11,7 +11,6 @@ from hypothesis.extra.numpy import arrays
 import rankproof as rp
 from rankproof.contract import METRICS, Request, reference
 from rankproof.exact import blocks, pair_scores, search_array
-from rankproof.exact.tuned import Codes
 from tests.exact.compare import assert_matches_reference, bits
 from tests.exact.data import EXTREME, FAMILIES, ORDINARY, draw
 
@@ -59,7 +58,7 @@ def test_any_floats(either_path, metric, data, dim, k):
 @pytest.mark.parametrize("digits", [1, 2])
 def test_each_cpu_path_and_dimension(each_cpu, monkeypatch, metric, dim, digits):
     """Signs make every code as large as it can be, which would show any saturation."""
-    monkeypatch.setattr(Codes, "_digits", lambda *_: digits)
+    monkeypatch.setattr("rankproof.exact.tuned._digits", lambda *_: digits)
     count = 150 if dim < 100 else 70 if dim < 2000 else 5
     for family in ("signs", "gaussian"):
         vectors, queries = draw(family, dim, count, dim, 7, np.float32)

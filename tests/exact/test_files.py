@@ -1,6 +1,8 @@
 """`rankproof search` and `search_files`, in one process."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -75,6 +77,15 @@ def test_skipped_rows_are_listed_once_and_keep_the_row_numbers(cli, tmp_path):
     assert "all zeros" in cli(*command, "-k", 0, cwd=tmp_path).stderr
     assert cli(*command, "--skip-invalid", cwd=tmp_path).stderr.count("all zeros") == 1
     assert np.fromfile(tmp_path / "hits.ivecs", np.int32).tolist() == [2, 2, 0]
+
+
+def test_a_closed_pipe_is_not_a_verdict(tmp_path):
+    np.save(tmp_path / "v.npy", draw("gaussian", 0, 120, 4, 1)[0])
+    command = [sys.executable, "-m", "rankproof", "search", "v.npy", "v.npy", "-k", "99"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=tmp_path, **pipes) as child:
+        child.stdout.close()
+        assert (child.stderr.read(), child.wait()) == (b"", 141)
 
 
 def test_queries_of_another_dimension(small):

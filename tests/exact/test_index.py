@@ -1,6 +1,7 @@
 import copy
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -97,6 +98,7 @@ def test_a_filter_equals_a_search_of_the_allowed_items(either_path, ids):
         expected = reference.search(queries[1], subset, 10)
         assert index.search(queries[1], allowed=iter(allowed)) == expected
         assert index.search_many(queries, allowed=set(allowed))[1] == expected
+        assert index.search(queries[1], allowed=np.array(allowed[:-1])) == expected
         assert rp.search(queries[1], items, allowed=allowed) == expected
     with pytest.raises(rp.InvalidInput, match="all strings or all integers"):
         index.search(queries[0], allowed=[1] if ids else ["1"])
@@ -170,6 +172,67 @@ def test_peak_memory_is_within_the_stated_limit(family):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.4 * vectors.nbytes
+
+
+def test_one_long_list_does_not_cost_every_query_its_length():
+    vectors, queries = draw("gaussian", 0, 20_000, 32, 2000, np.float32)
+    vectors[:8000] = queries[0]
+    index = rp.Index(vectors)
+    index.search(queries[1])
+    tracemalloc.start()
+    found = index.search_many(queries, len(vectors), 0.99)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (len(found[0]), found.counts.sum()) == (8000, 8000)
+    assert peak < 2000 * 8000 * 16 / 3
+
+
+@pytest.mark.parametrize("write", [lambda i: i.upsert({7: [-1, 0]}), lambda i: i.delete([0])])
+def test_a_write_is_never_left_halfway(monkeypatch, write):
+    real_write = corpus.Corpus.write
+
+    def interrupted(*arguments):
+        real_write(*arguments)
+        signal.raise_signal(signal.SIGINT)
+
+    index, twin, torn = (rp.Index([[1, 0], [0, 1], [1, 1]]) for _ in range(3))
+    write(twin)
+    monkeypatch.setattr(corpus.Corpus, "write", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        write(index)
+    assert index.search([2, 1]) == twin.search([2, 1])
+
+    monkeypatch.setattr(corpus.Corpus, "write", lambda *_: np.empty(2**60, np.uint8))
+    with pytest.raises(MemoryError):
+        write(torn)
+    with pytest.raises(RuntimeError, match="failed halfway"):
+        torn.search([2, 1])
+
+
+def test_ctrl_c_stops_a_search_that_the_filter_cannot_shorten():
+    index = rp.Index(np.ones((100_000, 64), np.float32), threads=1)
+    queries = np.random.default_rng(0).standard_normal((40_000, 64))  # Minutes of work.
+    index.search(queries[0])
+    reports = []
+    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        index.search_many(queries, progress=lambda *report: reports.append(report))
+    assert len(reports) <= 1
+    assert index.search(np.ones(64), 1) == [(0, 1.0)]
+
+
+def test_queries_may_come_from_code_that_writes_to_the_index():
+    index = rp.Index([[1, 0]])
+    assert index.search_many(index.upsert({5: v}) or v for v in [[0, 1]])[0][0] == (5, 1.0)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_numpy_may_be_set_to_raise(either_path, metric):
+    vectors, queries = draw("gaussian", 0, 100, 16, 2)
+    vectors[:, :12] *= 1e-170
+    with np.errstate(all="raise"):
+        index = rp.Index(vectors, metric=metric)
+        assert_matches_reference(index, range(100), vectors, queries * 1e-150, 3, buckets=7)
 
 
 def run_python(code, **environment):

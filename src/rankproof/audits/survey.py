@@ -97,7 +97,7 @@ class Survey:
     def best(self) -> list[list[Id]]:
         """The exact hits of each query."""
         found = self.search.finish().without_overflow()
-        return [ids[:count] for ids, count in zip(found.ids.tolist(), found.counts, strict=True)]
+        return [[hit.id for hit in hits] for hits in found]
 
     def items(self) -> Items:
         items = self.gathered.items
@@ -129,7 +129,7 @@ class Survey:
     def _prune(self) -> set[Id]:
         """Forget the items that are no longer hits, and return the ids that are."""
         found, items = self.search.so_far(), self.gathered.items
-        wanted = self._question.returned.union(found.ids[~np.isnan(found.scores)].tolist())
+        wanted = self._question.returned.union(found.flat_ids.tolist())
         for item_id in items.keys() - wanted:
             del items[item_id]
         return wanted

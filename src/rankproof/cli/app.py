@@ -1,7 +1,10 @@
 """The `rankproof` command."""
 
+import os
 import signal
 import sys
+from collections.abc import Callable
+from functools import wraps
 from importlib import import_module
 from typing import Annotated
 
@@ -30,6 +33,23 @@ def _root(
     """
 
 
+def _piped(command: Callable[..., None]) -> Callable[..., None]:
+    """End as shell tools do when the reader has gone. Typer would exit 1, which is a verdict."""
+
+    @wraps(command)
+    def run(**arguments: object) -> None:
+        try:
+            try:
+                command(**arguments)
+            finally:
+                sys.stdout.flush()
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise typer.Exit(141) from None
+
+    return run
+
+
 def main() -> None:
     app = typer.Typer(
         add_completion=False,
@@ -40,7 +60,7 @@ def main() -> None:
     )
     app.callback()(_root)
     for name in set(sys.argv[1:2]) & set(COMMANDS) or COMMANDS:
-        app.command(name)(getattr(import_module(f"rankproof.cli.{name}"), name))
+        app.command(name)(_piped(getattr(import_module(f"rankproof.cli.{name}"), name)))
     # A cancelled CI job must clean up after itself just as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

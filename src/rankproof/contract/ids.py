@@ -19,6 +19,10 @@ def row_number(row: int) -> str:
     return f"row {row:,}"
 
 
+def allowed_place(position: int) -> str:
+    return f"allowed[{position}]"
+
+
 def describe_id(item_id: object) -> str:
     """An id as messages show it: short, and with control characters escaped."""
     if isinstance(item_id, str):
@@ -29,8 +33,9 @@ def describe_id(item_id: object) -> str:
 
 def as_ids(ids: Iterable[Any], place: Place = row_number, *, unique: bool = True) -> list[Id]:
     """Validate `ids` and return them as a new list of plain `str` or plain `int`."""
-    if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
-        raise InvalidInput(f"ids: expected a collection of ids, got {describe_id(ids)}.", 4)
+    is_flat = isinstance(ids, Iterable) and getattr(ids, "ndim", 1) == 1
+    if isinstance(ids, str | bytes) or not is_flat:
+        raise InvalidInput(f"ids: expected a flat collection of ids, got {describe_id(ids)}.", 4)
     plain: list[Any] = ids.tolist() if isinstance(ids, np.ndarray) else list(ids)
     kinds = set(map(type, plain))
     if kinds != {str} and kinds != {int}:
@@ -47,6 +52,12 @@ def as_ids(ids: Iterable[Any], place: Place = row_number, *, unique: bool = True
             if first_rows.setdefault(item_id, row) != row:
                 raise repeated_id_error(place(row), item_id, place(first_rows[item_id]))
     return plain
+
+
+def as_allowed(ids: Any) -> Any:
+    """A filter's ids, validated, or None for no filter. An array of integers stays one."""
+    is_array = type(ids) is np.ndarray and ids.ndim == 1 and ids.dtype.kind == "i"
+    return ids if ids is None or is_array else as_ids(ids, allowed_place, unique=False)
 
 
 def repeated_id_error(where: str, item_id: Id, first: str) -> InvalidInput:

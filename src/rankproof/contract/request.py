@@ -1,5 +1,6 @@
 """Rules 5, 6 and 9: what a search may ask for."""
 
+import math
 import reprlib
 import sys
 from dataclasses import dataclass
@@ -56,7 +57,9 @@ def _is_integer(value: object) -> bool:
 def _as_threshold(value: Any, metric: Metric) -> float:
     number: Any = value if isinstance(value, int) or not isinstance(value, Real) else float(value)
     if type(number) not in (int, float) or not abs(number) <= sys.float_info.max:
-        raise InvalidInput(f"threshold: {reprlib.repr(value)} is not a finite number.", 5)
+        raise InvalidInput(f"threshold: {reprlib.repr(value)} is not a finite int or float.", 5)
     if metric == "cosine" and abs(number) > 1:
         raise InvalidInput(f"threshold: {value} is outside [-1, 1], the range of a cosine.", 5)
-    return float(number)
+    rounded, sign = float(number), direction(metric)
+    is_looser = rounded < number if sign > 0 else rounded > number  # Only a large integer can be.
+    return math.nextafter(rounded, sign * math.inf) if is_looser else rounded

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from itertools import repeat
 from typing import Any, NamedTuple, overload
 
@@ -33,16 +34,38 @@ def overflow_error(query: str, item_id: Id) -> InvalidInput:
 class Results(Sequence[list[Hit]]):
     """The hits of many queries. `results[i]` is the list of hits for query `i`.
 
-    `ids` and `scores` have a row per query, as wide as the longest list. Row `i` holds
-    `counts[i]` hits; the rest of it is padding: a NaN score, and the id -1 (None among strings).
+    `flat_ids` and `flat_scores` hold all the hits end to end, `counts[i]` of them for query `i`.
+    `ids` and `scores` have a row per query, padded to the longest list with a NaN score and the
+    id -1 (None among strings). They are made on first use, since one long list makes them large.
     """
 
     def __init__(
-        self, ids: NDArray[Any], scores: NDArray[np.float64], counts: NDArray[np.int64]
+        self, flat_ids: NDArray[Any], flat_scores: NDArray[np.float64], counts: NDArray[np.int64]
     ) -> None:
-        self.ids = ids
-        self.scores = scores
+        self.flat_ids = flat_ids
+        self.flat_scores = flat_scores
         self.counts = counts
+
+    @cached_property
+    def ids(self) -> NDArray[Any]:
+        return self._padded(self.flat_ids, None if self.flat_ids.dtype == object else -1)
+
+    @cached_property
+    def scores(self) -> NDArray[np.float64]:
+        return self._padded(self.flat_scores, np.nan)
+
+    @cached_property
+    def starts(self) -> NDArray[np.int64]:
+        """Where each query's hits begin in the flat arrays."""
+        return self.counts.cumsum() - self.counts
+
+    def _padded(self, flat: NDArray[Any], padding: Any) -> NDArray[Any]:
+        shape = len(self), int(self.counts.max(initial=0))
+        if len(flat) == math.prod(shape):
+            return flat.reshape(shape)
+        table = np.full(shape, padding, flat.dtype)
+        table[np.arange(shape[1]) < self.counts[:, np.newaxis]] = flat
+        return table
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -53,26 +76,33 @@ class Results(Sequence[list[Hit]]):
     def __getitem__(self, query: slice) -> "Results": ...
     def __getitem__(self, query: int | slice) -> "list[Hit] | Results":
         if isinstance(query, slice):
-            return Results(self.ids[query], self.scores[query], self.counts[query])
-        count = self.counts[query]
-        return as_hits(self.ids[query, :count].tolist(), self.scores[query, :count].tolist())
+            return self.take(query)
+        own = slice(self.starts[query], self.starts[query] + self.counts[query])
+        return as_hits(self.flat_ids[own].tolist(), self.flat_scores[own].tolist())
+
+    def take(self, queries: Any) -> "Results":
+        """The results of the queries that a slice or an array of positions picks."""
+        counts = self.counts[queries]
+        hits = (self.starts[queries] - counts.cumsum() + counts).repeat(counts)
+        hits += np.arange(len(hits))
+        return Results(self.flat_ids[hits], self.flat_scores[hits], counts)
 
     def only(self) -> list[Hit]:
         """The hits of a search for one query, unless a score is beyond float64."""
-        scores = self.scores.tolist()[0][: self.counts.item()]
+        scores = self.flat_scores.tolist()
         if not math.isfinite(sum(scores)):
             self.without_overflow(lambda _: "query")
-        return as_hits(self.ids.tolist()[0], scores)
+        return as_hits(self.flat_ids.tolist(), scores)
 
     def without_overflow(self, name: Callable[[int], str] = "query {:,}".format) -> "Results":
         """These results, unless a hit's score is beyond float64. `name` names a query."""
-        if np.isinf(self.scores).any():
-            query, position = np.argwhere(np.isinf(self.scores))[0].tolist()
-            raise overflow_error(name(query), self[query][position].id)
+        for hit in np.flatnonzero(np.isinf(self.flat_scores))[:1]:
+            query = int(np.searchsorted(self.starts, hit, side="right")) - 1
+            raise overflow_error(name(query), self.flat_ids.item(hit))
         return self
 
     def __eq__(self, other: object) -> bool:
         return list(self) == list(other) if isinstance(other, Sequence) else NotImplemented
 
     def __repr__(self) -> str:
-        return f"<Results: {len(self):,} queries, {int(self.counts.sum()):,} hits>"
+        return f"<Results: {len(self):,} queries, {len(self.flat_ids):,} hits>"

@@ -42,7 +42,7 @@ def as_matrix(
     This checks shape and type only. `check_values` does the rest.
     """
     if hasattr(vectors, "__array__"):
-        vectors = np.asarray(_unmasked(vectors))
+        vectors = _as_array(vectors)
         if vectors.ndim == 2 and vectors.size and _is_numeric(vectors):
             _check_length(vectors.shape[1], place(0), dim, max_dim)
             if vectors.dtype.kind == "f" or _is_small(vectors):
@@ -139,7 +139,9 @@ def _as_row(vector: Any, where: str, dim: int | None, max_dim: int) -> Vector:
 def _as_float(value: Any, where: str, position: int) -> float:
     """Convert one element, refusing to round it: the score would be another vector's."""
     number: Any = int(value) if isinstance(value, Integral) else value
-    if isinstance(value, bool) or not isinstance(value, Real):
+    if isinstance(value, bool | np.bool_):
+        cause = "is a truth value. Convert the vector to numbers first"
+    elif not isinstance(value, Real):
         cause = "is not a real number"
     elif number != number or (_in_range(number) and float(number) == number):
         return float(number)
@@ -165,9 +167,20 @@ def _check_length(length: int, where: str, dim: int | None, max_dim: int) -> Non
         )
 
 
+def _as_array(table: Any) -> NDArray[Any]:
+    array = np.asarray(_unmasked(table))
+    # A data frame with columns of both integers and floats rounds the integers.
+    converted = hasattr(table, "iloc") and array.dtype == np.float64
+    return (
+        np.asarray(table.astype(object))
+        if converted and (abs(array) >= _EVERY_INTEGER_FITS).any()
+        else array
+    )
+
+
 def _unmasked(values: Any) -> Any:
     """A masked element is missing, whatever value lies under the mask."""
-    is_masked = isinstance(values, np.ndarray) and hasattr(values, "mask")
+    is_masked = isinstance(values, np.ndarray) and hasattr(values, "mask") and np.any(values.mask)
     return values.astype(np.float64).filled(np.nan) if is_masked else values
 
 

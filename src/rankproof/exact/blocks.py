@@ -14,13 +14,13 @@ from rankproof.contract import (
     Metric,
     Request,
     Results,
-    as_ids,
     as_matrix,
     as_vector,
     check_values,
     direction,
     split_items,
 )
+from rankproof.contract.ids import as_allowed
 from rankproof.contract.items import item_place
 from rankproof.exact.corpus import Corpus
 from rankproof.exact.id_table import IdTable
@@ -55,28 +55,32 @@ class RunningSearch:
         stored = np.require(vectors, storage_type(vectors), ["C", "A", "E"])
         table = IdTable(len(vectors), ids)
         if allowed is not None and ids is None:
-            allowed = [item_id - start for item_id in allowed]  # type: ignore[operator]
+            allowed = [int(item_id) - start for item_id in allowed]
         rows = None if allowed is None else table.rows_among(allowed)
         scope = Scope(table.ranks(), rows, self._kth_scores, progress)
         corpus = Corpus(stored, self._request.metric, self._threads)
         found = table.named(corpus.search(self._queries, self._request, scope))
         if ids is None:
-            found.ids[found.ids >= 0] += start
+            found.flat_ids += start
         self.include(found)
 
     def include(self, found: Results) -> None:
         """Take in hits for the same queries from other items."""
+        if not len(found.flat_ids):
+            return
         self._parts.append(found)
         # Merging only once the new hits outnumber the old keeps a huge k from being quadratic.
-        if 2 * self._parts[0].ids.shape[1] <= sum(part.ids.shape[1] for part in self._parts):
+        if 2 * len(self._parts[0].flat_ids) <= sum(len(part.flat_ids) for part in self._parts):
             best, k = self.results(), self._request.k
-            if 0 < k == best.ids.shape[1]:
-                signed = direction(self._request.metric) * best.scores[:, -1]
-                self._kth_scores = np.where(best.counts == k, signed, -np.inf)
+            if 0 < k <= len(best.flat_ids):
+                full = best.counts == k
+                kth = direction(self._request.metric) * best.flat_scores[best.starts[full] + k - 1]
+                self._kth_scores = np.full(len(best), -np.inf)
+                self._kth_scores[full] = kth
 
     def results(self) -> Results:
-        parts = [part for part in self._parts if part.ids.size] or self._parts[-1:]
-        self._parts = [merge(parts, self._request)] if len(parts) > 1 else parts
+        parts = [part for part in self._parts if len(part.flat_ids)] or self._parts[-1:]
+        self._parts = [merge(parts, self._request)]
         return self._parts[0]
 
 
@@ -111,7 +115,7 @@ def search(
     matrix = as_matrix(vectors, item_place(ids), max_dim=max_dim)
     check_values(matrix, metric, item_place(ids))
     vector = as_vector(query, metric, dim=matrix.shape[1], max_dim=max_dim)
-    wanted = None if allowed is None else as_ids(allowed, "allowed[{}]".format, unique=False)
+    wanted = as_allowed(allowed)
     return _search_blocks(matrix, vector[np.newaxis], request, ids, wanted).only()
 
 

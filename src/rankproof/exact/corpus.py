@@ -2,6 +2,8 @@
 
 import threading
 from collections.abc import Iterator
+from functools import cache
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,17 +12,22 @@ from rankproof.contract import Matrix, Metric, Request, Results, check_values, r
 from rankproof.contract.ids import Place
 from rankproof.exact import costs
 from rankproof.exact.id_table import Rows, grown
-from rankproof.exact.merging import join, no_hits
+from rankproof.exact.merging import concatenate, no_hits
 from rankproof.exact.pairs import pair_scores, storage_type
 from rankproof.exact.plain import PlainScorer
 from rankproof.exact.scope import Scope
 
 if TYPE_CHECKING:
-    from rankproof.exact.tuned import Codes
+    from rankproof.exact.codes import Codes
 
 _LARGE_ROWS = 10_000
 _LARGE_ELEMENTS = 2**22
 _ENCODING = threading.Lock()
+
+
+@cache
+def _tuned() -> Any:
+    return import_module("rankproof.exact.tuned")
 
 
 class Corpus:
@@ -59,13 +66,9 @@ class Corpus:
             large = self._is_large() if kept else self.vectors.size > _LARGE_ELEMENTS
             groups = [] if large else list(self._search_plainly(queries, request, scope))
             if len(groups) == len(queries):
-                return (
-                    groups[0]
-                    if len(groups) == 1
-                    else join([([at], hits) for at, hits in enumerate(groups)], len(groups))
-                )
+                return concatenate(groups)
         codes = self._codes or self._encoded()
-        found = codes.search(self.vectors, queries, request, scope, self.threads)
+        found = _tuned().search(codes, self.vectors, queries, request, scope, self.threads)
         costs.loaded.add(("scan", self.vectors.dtype))
         return found
 
@@ -97,7 +100,7 @@ class Corpus:
         return self._codes  # type: ignore[return-value]
 
     def _encode(self, source: Matrix | None = None) -> int:
-        from rankproof.exact.tuned import Codes
+        from rankproof.exact.codes import Codes
 
         codes = Codes(self.vectors if source is None else source, self.metric, len(self._storage))
         suspects = codes.encode_all(self.vectors, self.threads, source)
@@ -122,7 +125,7 @@ class Corpus:
             scores = pair_scores(query[np.newaxis], self.vectors, 0 * rows, rows, self.metric)
             ranks = rows if scope.id_ranks is None else scope.id_ranks[rows]
             best = reference.rank(scores.tolist(), ranks.tolist(), request)
-            yield Results(rows[None, best], scores[None, best], np.array([len(best)]))
+            yield Results(rows[best], scores[best], np.array([len(best)]))
             if scope.progress:
                 scope.progress(done + 1, len(queries))
 

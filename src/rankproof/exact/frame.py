@@ -28,6 +28,7 @@ class Frame(NamedTuple):
     """The standard deviation of the cosine between two centred items, without those dimensions."""
 
 
+@np.errstate(under="ignore")
 def fit_frame(vectors: Matrix, metric: Metric) -> Frame:
     """Fit to a sample of `vectors`, which need not be valid yet."""
     dim = vectors.shape[1]
@@ -42,10 +43,8 @@ def fit_frame(vectors: Matrix, metric: Metric) -> Frame:
         _, exponents = np.frexp(np.abs(sample).max(axis=1))
         typical = int(np.sort(exponents)[len(exponents) // 2])
         exponent = min(max(typical, -1000), 1000)
-        with np.errstate(under="ignore"):
-            sample = sample[exponents <= typical + 4] * 2.0**-exponent
-    with np.errstate(under="ignore"):
-        origin, spread = sample.mean(axis=0), sample.std(axis=0)
+        sample = sample[exponents <= typical + 4] * 2.0**-exponent
+    origin, spread = sample.mean(axis=0), sample.std(axis=0)
     if dim <= _FEW_DIMENSIONS:
         return Frame(exponent, origin, np.arange(dim), 1.0)
     widest = np.argsort(-spread)[: min(max(dim // 24, 2), 16) + 1]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankproof.contract import Id, Results
-from rankproof.contract.ids import mixed_ids_error
+from rankproof.contract.ids import Place, allowed_place, mixed_ids_error, row_number
 
 Rows = NDArray[np.int64]
 _RANKING = threading.Lock()
@@ -27,7 +27,7 @@ def grown(array: NDArray[Any], used: int, needed: int) -> NDArray[Any]:
 def id_array(ids: Sequence[Id]) -> NDArray[Any]:
     """Valid ids as int64 where they fit, and as objects otherwise."""
     with suppress(OverflowError):
-        if not (ids and isinstance(ids[0], str)):
+        if not (len(ids) and isinstance(ids[0], str)):
             return np.array(ids, np.int64)
     return np.array(ids, object)
 
@@ -53,26 +53,23 @@ class IdTable:
         """`hits` with ids in place of row numbers."""
         if self._ids is None:
             return hits
-        ids = self._ids[hits.ids]
-        if hits.ids.size and hits.ids[:, -1].min() < 0:
-            ids[hits.ids < 0] = None if ids.dtype == object else -1
-        return Results(ids, hits.scores, hits.counts)
+        return Results(self._ids[hits.flat_ids], hits.flat_scores, hits.counts)
 
-    def rows_of(self, ids: Sequence[Id]) -> Rows:
+    def rows_of(self, ids: Sequence[Id], place: Place = row_number) -> Rows:
         """The row of each id, or -1 for one that isn't here."""
-        if self._count and ids:
+        if self._count and len(ids):
             own = 0 if self._ids is None else self._ids[:1].tolist()[0]
             if isinstance(own, str) != isinstance(ids[0], str):
-                raise mixed_ids_error("row 0", ids[0], own)
+                raise mixed_ids_error(place(0), ids[0], own)
         if self._ids is None and (numbers := id_array(ids)).dtype != object:
             return np.where((numbers >= 0) & (numbers < self._count), numbers, -1)
-        row = self._row_map().get
-        return np.array([row(item_id, -1) for item_id in ids], np.int64)
+        row, given = self._row_map().get, ids.tolist() if isinstance(ids, np.ndarray) else ids
+        return np.array([row(item_id, -1) for item_id in given], np.int64)
 
     def rows_among(self, ids: Sequence[Id]) -> Rows:
         """The rows of those ids that are here, ascending and without repeats."""
         chosen = np.zeros(self._count + 1, bool)
-        chosen[self.rows_of(ids)] = True
+        chosen[self.rows_of(ids, allowed_place)] = True
         return np.flatnonzero(chosen[:-1])
 
     def append(self, ids: Sequence[Id]) -> None:

@@ -1,6 +1,6 @@
 """A collection of vectors that is searched many times."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from rankproof.contract import (
     check_values,
     split_items,
 )
+from rankproof.contract.ids import as_allowed
 from rankproof.contract.items import item_place
 from rankproof.exact.corpus import Corpus
 from rankproof.exact.id_table import IdTable
@@ -48,6 +49,8 @@ class Index:
         threads: int | None = None,
     ) -> None:
         self._metric, self._max_dim = as_metric(metric), max_dim
+        if isinstance(ids, set | frozenset):
+            raise InvalidInput("ids: a set has no order to match the vectors by. Pass a list.", 4)
         named = None if ids is None else as_ids(ids)
         matrix = as_matrix(vectors, item_place(named), max_dim=max_dim)
         if named is not None and len(named) != len(matrix):
@@ -85,7 +88,7 @@ class Index:
         `allowed` limits the hits to those ids. `buckets=N` ranks by floor(score × N), then by id.
         """
         request = Request(self._metric, k, threshold, buckets)
-        wanted = None if allowed is None else as_ids(allowed, "allowed[{}]".format, unique=False)
+        wanted = as_allowed(allowed)
         with self._lock:
             vector = as_vector(query, self._metric, dim=self.dim, max_dim=self._max_dim)
             return self._search(vector[np.newaxis], request, wanted, None).only()
@@ -102,7 +105,9 @@ class Index:
     ) -> Results:
         """`search` for each query, and much faster. `progress` gets (queries done, queries)."""
         request = Request(self._metric, k, threshold, buckets)
-        wanted = None if allowed is None else as_ids(allowed, "allowed[{}]".format, unique=False)
+        wanted = as_allowed(allowed)
+        if isinstance(queries, Iterator):  # The caller's code must not run under the lock.
+            queries = list(queries)
         with self._lock:
             matrix = as_queries(queries, self._metric, dim=self.dim, max_dim=self._max_dim)
             return self._search(matrix, request, wanted, progress).without_overflow()
@@ -125,9 +130,10 @@ class Index:
             rows = self._ids.rows_of(ids)
             new = np.flatnonzero(rows < 0).tolist()
             rows[new] = range(len(self), len(self) + len(new))
-            self._corpus.write(rows, matrix, len(self) + len(new))
-            if new:
-                self._ids.append([ids[position] for position in new])
+            with self._lock.writing():
+                self._corpus.write(rows, matrix, len(self) + len(new))
+                if new:
+                    self._ids.append([ids[position] for position in new])
 
     def delete(self, ids: Iterable[Id]) -> None:
         """Remove the items with these ids. An id that isn't here is ignored."""
@@ -135,6 +141,8 @@ class Index:
         with self._lock.exclusive():
             rows = self._ids.rows_of(unwanted)
             rows = rows[rows >= 0]
-            if len(rows):
+            if not len(rows):
+                return
+            with self._lock.writing():
                 gaps, moved = self._ids.remove(rows)
                 self._corpus.write(gaps, self._corpus.vectors[moved], len(self) - len(rows))

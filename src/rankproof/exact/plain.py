@@ -62,6 +62,6 @@ def exact_scores(query: Vector, vectors: Matrix, metric: Metric) -> list[float]:
 def order_keys(scores: Floats, request: Request) -> Floats:
     """What hits are ordered by before their ids: larger is better."""
     if request.buckets:
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
             scores = np.floor(scores * float(request.buckets))
     return direction(request.metric) * scores

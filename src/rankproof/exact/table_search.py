@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
+
 from rankproof.contract import InvalidInput, Matrix, Request, Results, describe_id
 from rankproof.exact.blocks import RunningSearch
 from rankproof.exact.filters import (
@@ -14,7 +16,7 @@ from rankproof.exact.filters import (
     no_column_error,
     plain,
 )
-from rankproof.exact.merging import join
+from rankproof.exact.merging import concatenate
 from rankproof.files import VectorTable
 
 
@@ -75,12 +77,13 @@ class TableSearch:
         """Take in what the same search found in other blocks."""
         self.seen_columns |= seen_columns
         for _, rows, search in self._groups:
-            part = Results(found.ids[rows], found.scores[rows], found.counts[rows])
-            search.include(part)
+            search.include(found.take(rows))
 
     def so_far(self) -> Results:
-        groups = [(rows, search.results()) for _, rows, search in self._groups]
-        return join(groups, len(self.queries))
+        found = concatenate([search.results() for _, _, search in self._groups])
+        if len(self._groups) < 2:
+            return found
+        return found.take(np.concatenate([rows for _, rows, _ in self._groups]).argsort())
 
     def finish(self) -> Results:
         """The hits, once every block is in. A filter on a column that none had is an error."""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from numbers import Integral
 from typing import TypeVar
@@ -30,8 +30,16 @@ if hasattr(os, "register_at_fork"):  # A child process inherits the pool, but no
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def run_all(work: Callable[[Task], object], tasks: Sequence[Task], threads: int) -> None:
-    """Call `work` on each task. The caller's thread works too, so a busy pool never blocks it."""
+def run_all(
+    work: Callable[[Task], object],
+    tasks: Sequence[Task],
+    threads: int,
+    abort: Callable[[], object] | None = None,
+) -> None:
+    """Call `work` on each task. The caller's thread works too, which saves waking another.
+
+    A kernel can't see Ctrl-C. So for long tasks the caller only waits, and then calls `abort`.
+    """
     pending = list(reversed(tasks))
 
     def drain() -> None:
@@ -45,10 +53,18 @@ def run_all(work: Callable[[Task], object], tasks: Sequence[Task], threads: int)
         finally:
             pending.clear()  # After an error or Ctrl-C, the other threads stop too.
 
-    helpers = [_pool().submit(drain) for _ in range(min(threads, len(tasks)) - 1)]
+    helpers: list[Future[None]] = []
     try:
-        drain()
-    finally:
-        failures = [helper.exception() for helper in helpers if not helper.cancel()]
-    for failure in filter(None, failures):
-        raise failure
+        for _ in range(min(threads, len(tasks)) - (abort is None)):
+            helpers.append(_pool().submit(drain))
+        if abort is None:
+            drain()
+        for helper in helpers:
+            if abort or not helper.cancel():
+                helper.result()
+    except BaseException:
+        pending.clear()
+        if abort:
+            abort()
+        wait([helper for helper in helpers if not helper.cancel()])
+        raise

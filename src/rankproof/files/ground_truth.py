@@ -52,7 +52,7 @@ def write_hdf5(
     if queries is None or corpus is None:
         raise InvalidInput("An HDF5 data set holds the vectors too. Pass queries= and corpus=.")
     filled = ~np.isnan(results.scores)
-    hit_ids = results.ids[filled].tolist()
+    hit_ids = results.flat_ids.tolist()
     with require("h5py", "hdf5").File(path, "w") as store:
         rows = _write_train(store, corpus, set(hit_ids))
         neighbours = np.full(results.ids.shape, -1, np.int64)

@@ -80,8 +80,7 @@ def write_results(
     a row for each one that was skipped.
     """
     query_ids = range(len(results)) if query_ids is None else query_ids
-    filled = np.arange(results.ids.shape[1]) < results.counts[:, np.newaxis]
-    ids, scores = results.ids[filled].tolist(), results.scores[filled].tolist()
+    ids, scores = results.flat_ids.tolist(), results.flat_scores.tolist()
     check_writable(path, query_ids, ids)
     suffix, compression = suffixes(str(path))
     owners = np.repeat(np.array(query_ids, object), results.counts).tolist()

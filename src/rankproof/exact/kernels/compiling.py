@@ -45,6 +45,13 @@ def calls_python(function: Function) -> Function:
     return cast(Function, njit(function, _nrt=True, **_INTERNAL))
 
 
+def read_only(vectors: Any) -> Any:
+    """Numba compiles apart for read-only arrays, such as mapped files, so pass no other kind."""
+    view = vectors.view()
+    view.setflags(write=False)
+    return view
+
+
 class _CompileNotice(event.Listener):  # type: ignore[misc]
     given = False
 

@@ -35,27 +35,25 @@ def scan(
     terms: Array,
     id_ranks: Array,
     eligible: Array,
-    queries: Array,
-    kth_scores: Array,
+    k: int,
     threshold: float,
     buckets: float,
     room: int,
     digits: int,
-    cursor: Array,
     backwards: bool,
-    hit_rows: Array,
-    hit_scores: Array,
-    hit_counts: Array,
-) -> None:
+    queries: Array,
+    kth_scores: Array,
+    cursor: Array,
+) -> tuple[Array, Array, Array]:
     """Find each query's best hits among the stripes of panels that this call takes from `cursor`.
 
     `eligible` has a bit per row and `kth_scores` a signed score per query that k items elsewhere
     are known to reach; either may be empty. `threshold` is signed too. `room` is the length of
-    each waiting list.
+    each waiting list. Returns the rows and scores of all hits, end to end, and each query's count.
     """
     frame = Coding(*coding)
     order = Order(frame.metric, buckets, id_ranks)
-    count, k = hit_rows.shape
+    count = len(queries)
     padded = count + TILE_ROWS
     words = np.zeros((padded, 2, codes.shape[1] + 1), np.int32)
     weights = np.zeros((padded, terms.shape[1]), np.float32)
@@ -64,6 +62,7 @@ def scan(
     waiting_rows = np.empty((count, room + PANEL), np.int64)
     waiting_uppers = np.empty(waiting_rows.shape, np.float32)
     lowers = np.empty((count, k + k // 2 + 8 + PANEL), np.float32)
+    hit_rows, hit_scores = np.empty((count, k), np.int64), np.empty((count, k))
     uppers = np.empty((TILE_ROWS, PANEL), np.float32)
     masks = np.empty(TILE_ROWS, np.int64)
     centred = np.empty(len(frame.origin))
@@ -82,14 +81,18 @@ def scan(
         cursor, backwards, (words, weights, cuts, uppers, masks),
         (states, waiting_rows, waiting_uppers, lowers, hit_rows, hit_scores),
     )  # fmt: skip
+    counts, total = np.empty(count, np.int64), 0
     for query in range(count):
-        hit_counts[query] = states[query].hits
-        sort_best_first(hit_scores[query], hit_rows[query], hit_counts[query], order)
-        for hit in range(k):
-            if hit >= hit_counts[query]:
-                hit_rows[query, hit], hit_scores[query, hit] = -1, np.nan
-            elif frame.metric == L2:
-                hit_scores[query, hit] = 0.0 - hit_scores[query, hit]
+        counts[query] = states[query].hits
+        total += counts[query]
+    rows, scores, at = np.empty(total, np.int64), np.empty(total), 0
+    for query in range(count):
+        sort_best_first(hit_scores[query], hit_rows[query], counts[query], order)
+        for hit in range(counts[query]):
+            rows[at] = hit_rows[query, hit]
+            scores[at] = -hit_scores[query, hit] if frame.metric == L2 else hit_scores[query, hit]
+            at += 1
+    return rows, scores, counts
 
 
 @routine

@@ -1,0 +1,84 @@
+"""The 8-bit codes of a matrix. Importing this module loads Numba."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rankproof.contract import METRICS, Matrix, Metric
+from rankproof.exact.frame import fit_frame
+from rankproof.exact.kernels import cpus, encoding
+from rankproof.exact.kernels.compiling import read_only
+from rankproof.exact.kernels.lanes import WIDTH
+from rankproof.exact.kernels.tile import PANEL
+from rankproof.exact.workers import run_all
+
+_ENCODE_BYTES = 2**20  # A block is still in the cache when it is encoded after being copied.
+
+
+class Codes:
+    """The codes of one matrix. Its owner calls `update` for every row that it changes."""
+
+    def __init__(self, sample: Matrix, metric: Metric, capacity: int) -> None:
+        frame, dim = fit_frame(sample, metric), sample.shape[1]
+        path = cpus.chosen_path()
+        cpu = cpus.AVAILABLE[path]
+        padded = math.ceil(dim / WIDTH) * WIDTH
+        self.coding = (
+            METRICS.index(metric),
+            frame.exponent,
+            np.concatenate([frame.origin, np.zeros(padded - dim)]),
+            frame.heavy,
+            path,
+            cpu.item_offset,
+            min(cpu.query_levels, (2**31 - 1) // (encoding.ITEM_LEVELS * dim)),  # Sums fit 32 bits.
+        )
+        self.words = _panels(capacity, padded // 4 if len(frame.heavy) < dim else 0, np.int32)
+        self.terms = _panels(capacity, encoding.FIRST_HEAVY + len(frame.heavy), np.float32)
+        self.spread = frame.spread
+        self.backwards = False  # Which way the last search went.
+
+    def update(self, vectors: Matrix, rows: NDArray[np.int64], capacity: int) -> None:
+        if capacity > len(self.words) * PANEL:
+            self.words, self.terms = (
+                _extended(self.words, capacity),
+                _extended(self.terms, capacity),
+            )
+        self._encode(vectors, rows)
+
+    def _encode(self, vectors: Matrix, rows: NDArray[np.int64]) -> int:
+        return encoding.encode_items(read_only(vectors), rows, self.coding, self.words, self.terms)
+
+    def encode_all(self, vectors: Matrix, threads: int, source: Matrix | None = None) -> int:
+        """Encode every row, first copying it from `source` if that is given.
+
+        Returns the number of rows that got no finite bound. Every invalid row is among them.
+        """
+        step = math.ceil(_ENCODE_BYTES / (vectors[0].nbytes * PANEL)) * PANEL
+        unbounded = []
+
+        def encode_block(start: int) -> None:
+            stop = min(start + step, len(vectors))
+            if source is not None:
+                vectors[start:stop] = source[start:stop]
+            unbounded.append(self._encode(vectors, np.arange(start, stop)))
+
+        # Threads that work far apart don't wait on each other's page faults.
+        starts = np.arange(0, len(vectors), step)
+        spread = np.argsort(np.arange(len(starts)) % math.ceil(len(starts) / threads), stable=True)
+        run_all(encode_block, starts[spread].tolist(), threads)
+        return sum(unbounded)
+
+
+def _panels(capacity: int, depth: int, dtype: Any) -> NDArray[Any]:
+    """Zeroed panels, aligned so that no load of the tile straddles two cache lines."""
+    shape = math.ceil(capacity / PANEL), depth, PANEL
+    memory = np.zeros(math.prod(shape) + 16, dtype)
+    return memory[-memory.ctypes.data % 64 // 4 :][: math.prod(shape)].reshape(shape)
+
+
+def _extended(panels: NDArray[Any], capacity: int) -> NDArray[Any]:
+    longer = _panels(capacity, panels.shape[1], panels.dtype)
+    longer[: len(panels)] = panels
+    return longer
