@@ -71,8 +71,12 @@ def _repeat(driver, metric, witness):
 
 
 def _agrees(answer, witness):
-    if answer is None or witness.observed is None:
+    if answer is None or witness.observed is None or witness.fault == "accepted-bad-input":
         return (answer is None) == ("It refused" in witness.message)
+    if witness.fault != "non-finite":  # A witness about the healthy rows shows only those.
+        items = (item for step in witness.steps for item in step.items or ())
+        bad = {key for key, vector in items if any(isinstance(x, str) for x in vector)}
+        answer = [hit for hit in answer if hit[0] not in bad - set(_ids(witness.observed))]
     shown = answer[witness.first_rank - 1 :][: len(witness.observed) or None]
     scores = [math.nan if score is None else score for _, score in shown]
     observed = pytest.approx([float(score) for _, score in witness.observed], 1e-6, 0, nan_ok=True)

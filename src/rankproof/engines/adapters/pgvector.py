@@ -14,6 +14,7 @@ import numpy as np
 
 from rankproof.contract import SetupError
 from rankproof.engines.adapters.base import (
+    INDEX_FROM,
     PAGE,
     Adapter,
     Allowed,
@@ -35,7 +36,7 @@ _OPERATORS = {"cosine": "<=>", "dot": "<#>", "l2": "<->"}
 _SCALES = {"cosine": "1-score", "dot": "-score", "l2": "score"}
 _CLASSES = {"cosine": "cosine_ops", "dot": "ip_ops", "l2": "l2_ops"}
 _TYPES = {"float32": "vector", "float16": "halfvec"}
-_MAX_INDEXED_DIM = {"vector": 2000, "halfvec": 4000}
+_MAX_HNSW_DIM = {"vector": 2000, "halfvec": 4000}
 _INTEGERS = ("int2", "int4", "int8")
 _CASTS = dict.fromkeys((*_INTEGERS, "bool", "float8", "text"), "") | {
     "float4": "::numeric::float8",
@@ -115,7 +116,7 @@ class Pgvector(Adapter):
             raise SetupError(f"pgvector: {error.diag.message_primary}.") from None
         self.scale = _SCALES[str(self.metric)]
         self.approximate = self._kind != "flat"
-        self.max_dim = _MAX_INDEXED_DIM[self._type] if self.approximate else 16_000
+        self.max_dim = _MAX_HNSW_DIM[self._type] if self._kind == "hnsw" else 16_000
 
     def upsert(self, items: Sequence[Item]) -> None:
         for page in range(0, len(items), PAGE):
@@ -270,7 +271,7 @@ class Pgvector(Adapter):
     def _build_index(self) -> None:
         """After the first rows, as the manual advises: IVFFlat trains on them."""
         rows = self._index_missing and self._run(f"SELECT count(*) FROM {self._table}")[0][0]
-        if not rows:
+        if rows < (INDEX_FROM if self._kind == "ivf" else 1):
             return
         method, setting = "hnsw", f"m = {self._settings.get('m', 16)}"
         if self._kind == "ivf":
