@@ -85,7 +85,7 @@ def _snap_weights(expr: Expr, standard: Standard) -> Expr:
         for weights in [*(exact.round(digits - decade) for digits in range(14)), exact]:
             value = tuple((weights + 0.0).tolist()) if exact.ndim else float(weights)
             trial = replace(expr, {node: Expr("const", value=value)})
-            if standard.is_met(sample.target - sample.table.evaluate(trial), 40 + 3 * len(exact)):
+            if standard.is_met(sample.target - sample.table.evaluate(trial), 40 + 3 * exact.size):
                 break
         expr = trial
     return expr

@@ -96,6 +96,7 @@ class Descent:
             gates.other_conditions(screen.fit, self.words),
             gates.new_branches(screen, sites, breadth),
             growth.category_parts(screen, sites, self.words),
+            rebuilding.clamped_bases(screen),
         ):
             weights = self.sample.trust(expr) if screen.has_exact_majority else screen.mild_weights
             yield Fit(expr, self.sample, weights)

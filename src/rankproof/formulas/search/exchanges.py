@@ -100,9 +100,9 @@ def other_links(screen: Screen, breadth: int) -> Iterator[Expr]:
     """Another link in the place of one that is there, over the same input."""
     for old in factors_of(screen.expr):
         is_bare = old.op in (*NORMS, "element", "field") and breadth > 1
-        if old.op in ("if", "minmax") or (old.op in _LEAVES and not is_bare):
+        if old.op == "minmax" or (old.op in _LEAVES and not is_bare):
             continue
-        inner = _input(old)
+        inner = _branch_base(old) if old.op == "if" else _input(old)
         if inner is None:
             continue
         links = (IDENTITY, *LINKS) if inner.op not in _LEAVES else links_for(inner)
@@ -122,6 +122,12 @@ def other_links(screen: Screen, breadth: int) -> Iterator[Expr]:
             for match in screen.replacements(slope, value, x, links, shift=False)[: 2 * breadth]:
                 new = times(terms_of(match.link.at(inner, match.start)), match.slope)
                 yield substitute(screen.expr, old, new)
+
+
+def _branch_base(choice: Expr) -> Expr | None:
+    """A branch on a base is a link of it, and may be a clamp or a curve in disguise."""
+    bases = find(choice, *_LEAVES)
+    return bases[0] if len(bases) == 1 and involves(choice, *MEASURES) else None
 
 
 def _input(factor: Expr) -> Expr | None:

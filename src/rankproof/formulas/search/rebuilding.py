@@ -84,6 +84,22 @@ def _two_lines(screen: Screen, site: Site, base: Expr) -> Iterator[Expr]:
             yield site.replaced([(1.0, (call("if", condition, *sides),)), (0.0, ())])
 
 
+def clamped_bases(screen: Screen) -> Iterator[Expr]:
+    """Each base clamped where the rows that the formula misses begin."""
+    sizes = np.abs(screen.fit.residual / screen.fit.sample.units)
+    is_right = sizes <= 10 * np.median(sizes)
+    for base in factors_of(screen.expr):
+        if base.op in MEASURES and screen.has_exact_majority:
+            x = screen.table.evaluate(base)
+            missed = x[~is_right]
+            for op, limit in (
+                ("max", missed.max(initial=-np.inf)),
+                ("min", missed.min(initial=np.inf)),
+            ):
+                if np.isfinite(limit):
+                    yield substitute(screen.expr, base, [(1.0, (call(op, base, param(limit)),))])
+
+
 def other_lengths(screen: Screen, words: Vocabulary) -> Iterator[Expr]:
     """The cosine and the dot product differ by two norms, which other norms can mimic."""
     for old, new, power in ((COS, DOT, -1.0), (DOT, COS, 1.0)):
