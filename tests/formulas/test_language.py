@@ -37,6 +37,7 @@ PARTS = {
     "acos": lambda p: 1 - np.arccos(cosine(p)) / np.pi,
     "clamp at both ends": lambda p: np.clip(dot(p.q, p.c), -0.3, 0.8),
     "clamp under a factor": lambda p: np.maximum(cosine(p), 0) / size(p.c),
+    "clamp under a gate": lambda p: np.maximum(l2(p), 1.2) + (size(p.c) < 0.9),
     "rounding": lambda p: cosine(p).round(2),
     "rounding under a factor": lambda p: cosine(p).round(2) / size(p.q, 1),
     "branch": lambda p: np.where(cosine(p) < 0.3, 0.2 * cosine(p), cosine(p) + 1),

@@ -113,6 +113,8 @@ class Solver:
         dim = self.table.dim
         if dim > min(len(self.table) / _ROWS_PER_WEIGHT, MOST_FREE_WEIGHTS):
             return None
+        if find(fit.expr, "minmax"):  # Its derivatives take a whole evaluation for each weight.
+            return None
         if noise.precision and noise.precision.quantisation < _FAINT_NOISE:
             return None
         rows = np.union1d(self.rows, self._order[: 3 * dim])
