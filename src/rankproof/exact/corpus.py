@@ -68,7 +68,7 @@ class Corpus:
             if len(groups) == len(queries):
                 return concatenate(groups)
         codes = self._codes or self._encoded()
-        found = _tuned().search(codes, self.vectors, queries, request, scope, self.threads)
+        found: Results = _tuned().search(codes, self.vectors, queries, request, scope, self.threads)
         costs.loaded.add(("scan", self.vectors.dtype))
         return found
 
