@@ -12,13 +12,16 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"(<!-- not run: .*? -->\n)?^```(python|sh)\n((?s:.*?))^```$", re.MULTILINE)
+MISSING = re.compile(
+    r"No module named '(?!rankproof)\w+'|\w+ is not installed|swiftc?: command not found"
+)
 
 
 def examples(page):
     return [(kind, code) for skip, kind, code in EXAMPLE.findall(page.read_text()) if not skip]
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, tmp_path):
     """A page's blocks run in order, and its Python blocks share their variables."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns(".*"))
@@ -39,6 +42,8 @@ def test_examples_run(page, tmp_path):
         text=True,
         timeout=600,
     )
+    if missing := MISSING.search(done.stderr):
+        pytest.skip(missing[0])
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
 
 
