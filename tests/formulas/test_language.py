@@ -8,7 +8,7 @@ import pytest
 
 import rankproof as rp
 from benchmarks.compositions import BASES, cos, documented, dot, min_max, sigmoid, size
-from benchmarks.infer import attempt, attempt_recorded
+from benchmarks.infer import attempt, attempt_composition, attempt_recorded
 from tests.formulas.sources import assert_predicts, cosine, infer_from, pairs_of
 
 LOGS = Path(__file__).parent / "logs"
@@ -43,6 +43,7 @@ PARTS = {
     "branch": lambda p: np.where(cosine(p) < 0.3, 0.2 * cosine(p), cosine(p) + 1),
     "two terms": lambda p: 0.7 * cosine(p) + 0.3 / (1 + size(p.q - p.c, 1)),
     "powers of norms": lambda p: BASES["signs"](p.q, p.c) * size(p.q) ** 2 / size(p.c, 1) ** 0.5,
+    "dot over another norm": lambda p: dot(p.q, p.c) / size(p.c, 1),
     "element as a factor": lambda p: cosine(p) * p.q[:, 3],
     "element as an offset": lambda p: l2(p) - 0.25 * p.c[:, 6],
     "factor inside a link": lambda p: sigmoid(3 * cosine(p) / size(p.q, 1)),
@@ -92,6 +93,11 @@ def test_formula_is_written_simply_and_named(log, formula, engine):
     found = rp.infer(LOGS / f"{log}.jsonl.gz")
     assert found.formula == formula
     assert engine in found.known_as[0]
+
+
+@pytest.mark.parametrize("seed", [10130, 20007, 20033, 20038])
+def test_composition_with_awkward_constants_or_lookalike_norms(seed):
+    assert attempt_composition(seed, "full").right
 
 
 def test_decay_of_a_timestamp():

@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from math import exp, log
 
 from rankproof.formulas.expressions import (
@@ -36,8 +37,9 @@ def rescalings(expr: Expr, factor: Expr, words: Vocabulary) -> Iterator[Expr]:
         yield from _other_references(expr, factor, words)
         return
     weight, constant = _surroundings(expr, factor)
-    for new in _forms(factor, weight, constant):
-        yield substitute(expr, factor, new)
+    with suppress(ArithmeticError):  # A form whose constants are beyond float64 isn't simpler.
+        for new in _forms(factor, weight, constant):
+            yield substitute(expr, factor, new)
 
 
 def _forms(factor: Expr, weight: float, constant: float) -> Iterator[list[Term]]:
@@ -58,7 +60,8 @@ def _forms(factor: Expr, weight: float, constant: float) -> Iterator[list[Term]]
         yield [(1 / weight, (call("if", args[0], *sides),)), (-constant / weight, ())]
     elif op == "pow" and (len(inner) > 1 or inner[0][0] != 1):
         power = args[1].value
-        for scale in [*map(abs, scales), *[abs(weight) ** (1 / power)] * (abs(power) > 0.1)]:
+        absorbing = [abs(weight) ** (1 / power)] if abs(power) > 0.1 else []
+        for scale in [*map(abs, scales), *absorbing]:
             yield [(scale**-power, (sum_of(_scaled(inner, scale)) ** args[1],))]
     elif op == "log":
         for scale in map(abs, scales):

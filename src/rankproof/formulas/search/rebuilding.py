@@ -106,6 +106,10 @@ def other_lengths(screen: Screen, words: Vocabulary) -> Iterator[Expr]:
         if old in factors_of(screen.expr):
             lengths = [norm(side) ** param(power) for side in "qc" if norm(side) in words.norms]
             yield substitute(screen.expr, old, [(1.0, (new, *lengths))])
+            for other in words.norms if old == COS else ():
+                if other.op != "norm2":
+                    kept = [each for each in lengths if not _is_norm_power(each, other.name)]
+                    yield substitute(screen.expr, old, [(1.0, (new, other ** param(-1), *kept))])
             for side in "qc":
                 proxies = [f for f in factors_of(screen.expr) if _is_norm_power(f, side)]
                 if proxies:
