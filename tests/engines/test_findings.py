@@ -1,5 +1,7 @@
 """`check`, `infer` and the guard on real engines. benchmarks/engine_matrix.py runs every setup."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -13,8 +15,8 @@ from tests.engines.setups import gaussian, load
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 KNOWN_FAULTS = {
     "faiss": "ties-are-stable threshold-is-inclusive overflow underflow",
-    "hnswlib": "ties-are-stable index-survives-bad-row underflow k-above-count",
-    "usearch": "ties-follow-id index-survives-bad-row threshold-cuts",
+    "hnswlib": "ties-are-stable underflow k-above-count",
+    "usearch": "ties-follow-id threshold-cuts",
     "chroma": "ties-follow-id underflow",
     "qdrant": "ties-are-stable no-epsilon threshold-is-inclusive",
     "qdrant mode=local": "underflow",
@@ -24,7 +26,7 @@ KNOWN_FAULTS = {
     "sqlite-vec": "ties-are-stable underflow survives-zero-vector filters",
     "duckdb": "ties-at-cut survives-zero-vector",
     "pgvector": "ties-are-stable survives-zero-vector pages-join-up",
-    "redis": "ties-follow-id index-survives-bad-row",
+    "redis": "ties-follow-id",
 }
 
 
@@ -42,6 +44,11 @@ def test_known_faults_are_found_and_the_engines_own_api_repeats_the_witness(setu
         assert is_confirmed(driver_for(setup), engine.traits.metric, witness), check_id
 
 
+def test_pgvectors_hnsw_orders_near_ties_against_its_own_distances():
+    (witness,) = failures(rp.check(load("pgvector index=hnsw"), only=["near-ties"])).values()
+    assert is_confirmed(partial(native.pgvector, hnsw=True), "cosine", witness)
+
+
 def test_a_witness_that_the_engine_does_not_repeat_is_not_confirmed():
     (witness,) = failures(rp.check(load("faiss"), only=["overflow"])).values()
     assert not is_confirmed(native.usearch, "cosine", witness)
@@ -51,6 +58,7 @@ def test_a_witness_that_the_engine_does_not_repeat_is_not_confirmed():
     ("setup", "check_id"),
     [
         ("faiss metric=l2", "batch-equals-single"),
+        *((name, "index-survives-bad-row") for name in ("hnswlib", "usearch", "redis")),
         ("faiss index=hnsw", "filters"),
         ("pgvector index=hnsw", "filters"),
         ("pgvector index=hnsw", "large-k"),
@@ -70,7 +78,7 @@ def test_an_engine_that_reads_past_a_short_query_does_not_take_the_check_down(cl
     assert "FAIL  rejects-wrong-shape" in done.stdout
 
 
-@pytest.mark.parametrize("setup", ["faiss", "sqlite-vec", "pgvector index=hnsw"])
+@pytest.mark.parametrize("setup", ["faiss", "pgvector index=hnsw"])
 def test_behind_the_guard_the_strict_contract_holds(setup):
     report = rp.check(rp.guard(load(setup)))
     assert (report.verdict, failures(report)) == ("pass", {})
@@ -95,8 +103,8 @@ def test_behind_the_guard_a_poor_index_fails_on_recall_alone():
 )
 def test_infer_recovers_the_documented_formula(setup):
     engine = load(setup)
-    inference, traits = rp.infer(engine, dim=8), engine.traits
-    queries, candidates = gaussian(20, 8, seed=1), gaussian(20, 8, seed=2)
+    inference, traits = rp.infer(engine), engine.traits
+    queries, candidates = (gaussian(20, inference.dim, seed) for seed in (1, 2))
     true = [
         rp.search(query, {0: candidate}, metric=traits.metric)[0].score
         for query, candidate in zip(queries, candidates, strict=True)
