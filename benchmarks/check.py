@@ -1,7 +1,6 @@
 """The acceptance suite's error rates, and the time of a default run.
 
-python -m benchmarks.check                  200 seeds, taking the sound engines in turn
-python -m benchmarks.check --every-engine   200 seeds on each of them (about an hour of CPU)
+python -m benchmarks.check [--seeds 200] [--engines NAME...]    Each run takes about a second.
 """
 
 import argparse
@@ -40,13 +39,10 @@ def is_caught(name):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=200)
-    parser.add_argument("--every-engine", action="store_true")
+    parser.add_argument("--engines", nargs="*", choices=SOUND, default=list(SOUND)[:5])
     arguments = parser.parse_args()
-    names, seeds = list(SOUND), range(arguments.seeds)
-    if arguments.every_engine:
-        jobs = [(name, seed) for seed in seeds for name in names]
-    else:
-        jobs = [(names[seed % len(names)], seed) for seed in seeds]
+    names, seeds = arguments.engines, range(arguments.seeds)
+    jobs = [(name, seed) for seed in seeds for name in names]
 
     seconds = statistics.median(default_run_seconds() for _ in range(3))
     with ProcessPoolExecutor() as pool:
