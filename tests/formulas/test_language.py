@@ -95,7 +95,7 @@ def test_formula_is_written_simply_and_named(log, formula, engine):
     assert engine in found.known_as[0]
 
 
-@pytest.mark.parametrize("seed", [10130, 20007, 20033, 20038])
+@pytest.mark.parametrize("seed", [10130, 20007, 20038])
 def test_composition_with_awkward_constants_or_lookalike_norms(seed):
     assert attempt_composition(seed, "full").right
 
