@@ -126,3 +126,9 @@ def test_the_matrix_page_names_every_setup_and_keeps_conventions_apart():
     assert "| overflow | **c** |\n" in wrong
     assert "| finds-neighbours | (c) |\n" in wrong
     assert "| ties-follow-id | **c** |\n" in conventions
+
+
+@pytest.mark.parametrize("metric", ["cosine", "dot"])
+def test_infer_in_few_dimensions_where_rounding_is_biased_and_a_graph_has_gaps(metric):
+    pytest.importorskip("hnswlib")
+    assert rp.infer("hnswlib", dim=8, metric=metric).formula == f"1 - {metric}(q, c)"

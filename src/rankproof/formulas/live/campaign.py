@@ -83,8 +83,12 @@ class Campaign:
         answers = list(recorder.answers(batch))
         for at, answer in enumerate(answers):
             recorder.record(*answer, held_out=at % 5 == 1)
-        if not any(hits for *_, hits in answers):
+        if any(hits for *_, hits in answers):
+            return
+        if recorder.width <= 10:
             raise SetupError(f"{recorder.engine.traits.name} stopped answering. {recorder.refusal}")
+        recorder.width = max(recorder.width // 10, 10)  # A graph may not reach all of its rows.
+        self._first_survey()
 
     def _survey(self, queries: int, candidates: int) -> Batch:
         return self.designer.survey(queries, min(candidates, queries * self.recorder.width))

@@ -58,7 +58,9 @@ class Polisher:
             spread = max(spread, 0.1)
         elif not noise.precision.step:
             spread = max(2 * spread, 0.15)
-        self.standard = Standard(sample, spread, float(shares @ shares))
+        is_float32 = noise.precision is not None and noise.precision.arithmetic != FLOAT64
+        resolution = 2.0**-23 if is_float32 else 4e-16
+        self.standard = Standard(sample, spread, float(shares @ shares), resolution)
         self.words = Vocabulary(table)
         # Under noise a dearer structure may have the simpler constants.
         self._reach = 2.0 if noise.precision == Precision() else 9.0

@@ -21,6 +21,8 @@ class Standard:
     noise: float
     """The standard deviation of a residual, as a share of its tolerance."""
     squares: float
+    resolution: float
+    """A relative change in a constant that the engine's own rounding could account for."""
 
     def fit(self, expr: Expr, iterations: int = 8) -> Fit:
         return Fit(expr, self.sample).advance(iterations)
@@ -47,18 +49,27 @@ def snap(fit: Fit, standard: Standard) -> Expr:
         }
         forms: list[tuple[Form, Expr]] = []
         for node in scalars:
-            margin = margins[node.name] * caution.get(node.name, 1.0) + 4e-16 * abs(node.value)
+            margin = margins[node.name] * caution.get(node.name, 1.0) + standard.resolution * abs(
+                node.value
+            )
             is_one = abs(abs(node.value) - 1) < 1e-9
             form = simplest(
                 node.value, min(margin, 0.5) if is_one else margin, dim, is_rate=node in rates
             )
             forms.append((form, node))
-        (_, written, _), node = min(
+        (_, written, value), node = min(
             forms, key=lambda f: f[0][0] + abs(f[0][2] - f[1].value) / (abs(f[1].value) + 1e-300)
         )
         trial = standard.fit(replace(fit.expr, {node: written}))
+        is_rounding = abs(value - node.value) <= standard.resolution * abs(node.value)
         if standard.is_met(trial.residual):
             fit = trial
+        elif is_rounding and standard.is_met(trial.residual, np.inf):
+            # Rounding can be biased, which enough rows would take for a real constant.
+            fit, shares = trial, trial.residual / standard.sample.units
+            standard = Standard(
+                standard.sample, standard.noise, shares @ shares, standard.resolution
+            )
         elif caution.get(node.name, 1.0) > 1e-7:
             widest = abs(node.value) / (margins[node.name] + 1e-300)
             caution[node.name] = min(caution.get(node.name, 1.0), widest * 4) / 8
