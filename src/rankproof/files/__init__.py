@@ -6,6 +6,7 @@ vectors (`vectors`, `streaming`), as results, or as a score log.
 
 from rankproof.files.atomic import atomic_write
 from rankproof.files.formats import list_shards, source_bytes
+from rankproof.files.formats.hdf5 import stated_metric
 from rankproof.files.options import ReadOptions, Skipped
 from rankproof.files.results import RankedLists, align_results, read_results
 from rankproof.files.score_logs import ScoreLog, read_score_log
@@ -43,6 +44,7 @@ __all__ = [
     "read_score_log",
     "read_vectors",
     "source_bytes",
+    "stated_metric",
     "stream_shard",
     "stream_vectors",
     "survey_shard",

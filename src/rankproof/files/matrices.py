@@ -13,9 +13,9 @@ from rankproof.files.batch import SAMPLE_ROWS, Batch, Column, cells, is_arrow, i
 from rankproof.files.bulk import in_bulk, longest_text, near_json
 from rankproof.files.numerals import (
     ambiguous_number,
+    parse_cell,
     parse_number,
     parse_vector,
-    ungrouped,
 )
 
 Faults = dict[int, InvalidInput]
@@ -144,5 +144,5 @@ def _as_number(cell: Any, column: str) -> float:
     if is_blank(cell):
         raise InvalidInput(f": the column {describe_id(column)} is empty.", 2)
     if isinstance(cell, str):
-        return parse_number(ungrouped(cell))
+        return parse_cell(cell)
     return float(as_matrix([[cell]], lambda _: "")[0, 0])

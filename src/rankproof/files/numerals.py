@@ -14,6 +14,7 @@ _NUMBER = re.compile(
     r"[-+−]?(?:(?:[0-9]++[.,]?[0-9]*+|[.,][0-9]++)(?:e[-+]?[0-9]+)?|nan|inf|infinity)",
     re.IGNORECASE,
 )
+_DECIMAL = re.compile(r"[-+−]?[0-9]+(?:[.,][0-9]+)?")
 _GROUPED = {mark: re.compile(rf"\s*[-+−]?[1-9][0-9]{{0,2}}\{mark}[0-9]{{3}}\s*") for mark in ".,"}
 _SURELY_GROUPED = re.compile(
     r"[-+−]?[0-9]{1,3}([.,'\u00a0\u202f])[0-9]{3}(?:\1[0-9]{3})*(?!\1)[.,][0-9]+"
@@ -54,6 +55,14 @@ def parse_number(text: str) -> float:
             )
         raise InvalidInput(f": {describe_id(text.strip())} is not a number.", 2)
     return float(text.replace(",", ".").replace("−", "-"))
+
+
+def parse_cell(text: str) -> float:
+    """One number as a spreadsheet shows it: perhaps with its thousands grouped, or as 47.5%."""
+    number = ungrouped(text.strip().removesuffix("%")).strip()
+    if text.rstrip().endswith("%") and _DECIMAL.fullmatch(number):
+        return parse_number(number + "e-2")  # Dividing would round twice.
+    return parse_number(ungrouped(text))
 
 
 def ungrouped(text: str) -> str:

@@ -8,13 +8,13 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rankproof.contract import InvalidInput, describe_id
+from rankproof.contract import InvalidInput, Metric, describe_id
 from rankproof.extras import require
 from rankproof.files.batch import Batch, Scan
 from rankproof.files.formats.arrays import Array, named_arrays, stored_array
-from rankproof.files.sources import is_local, open_binary
+from rankproof.files.sources import Source, expand, explained, is_local, open_binary, suffixes
 
-DISTANCES = {"cosine": "angular", "l2": "euclidean", "dot": "dot"}
+DISTANCES: dict[Metric, str] = {"cosine": "angular", "l2": "euclidean", "dot": "dot"}
 
 
 def read_hdf5(scan: Scan) -> Iterator[Batch]:
@@ -35,6 +35,17 @@ def read_hdf5(scan: Scan) -> Iterator[Batch]:
         if scan.options.role == "results" and "neighbors" in arrays:
             arrays = _ground_truth(arrays, _attribute(store, "distance"), scan)
         yield from named_arrays(arrays, scan)
+
+
+def stated_metric(source: Source) -> Metric | None:
+    """The metric that a file says its neighbours are for. Only ann-benchmarks files say."""
+    path = expand(source)[0][0]
+    if suffixes(path)[0] not in (".hdf5", ".h5"):
+        return None
+    h5py = require("h5py", "hdf5")
+    with explained(path), open_binary(path) as file, h5py.File(file, "r") as store:
+        distance = _attribute(store, "distance")
+    return next((metric for metric, name in DISTANCES.items() if name == distance), None)
 
 
 def _attribute(store: Any, name: str) -> str:
