@@ -83,6 +83,11 @@ def test_a_cluster_gives_the_same_audit(tmp_path):
         shared = rp.audit(
             tmp_path / "shards", queries, scheduler=address, output=tmp_path / "b", **given
         )
+        with distributed.Client(cluster, set_as_default=False) as client:
+            with distributed.get_task_stream(client) as tasks:
+                through_client = rp.audit(tmp_path / "shards", queries, scheduler=client, **given)
+            assert len(tasks.data) >= 3 and client.status == "running"
+    assert (through_client.recalls, through_client.faults) == (alone.recalls, alone.faults)
     assert (shared.recalls, shared.faults) == (alone.recalls, alone.faults) and alone.recall < 1
     assert (shared.health.invalid, shared.health.duplicate_examples) == (1, [[3, 250]])
     assert rp.diff(alone, shared).document_drift.moved == 0

@@ -20,6 +20,8 @@ _BATCH = 256
 class Replies:
     lists: list[Listed]
     refusals: dict[int, str] = field(default_factory=dict)
+    scanned: bool = False
+    """The engine says that it used no index, where one was to be expected."""
 
 
 @dataclass
@@ -37,6 +39,7 @@ class Interview:
         self._names: dict[Id, Id] = {}
         """The corpus's id for each id that the engine was given in its place."""
         self._asked = 0
+        self._used_index: set[bool] = set()
 
     def of_collection(self, store: Store) -> Replies:
         """Only search: nothing here can write."""
@@ -118,12 +121,21 @@ class Interview:
             except Refusal as refusal:
                 self._replies.refusals |= dict.fromkeys(batch, str(refusal))
                 answers = []
+            if answers and not start and self._seeks_proof():
+                self._used_index.add(store.index_used())
             for query, hits in zip(batch, answers, strict=False):
                 self._replies.lists[query] = [(self._names.get(i, i), score) for i, score in hits]
             self._asked += len(batch)
             self.progress(self._asked, len(self.queries))
 
+    def _seeks_proof(self) -> bool:
+        """One use of the index is enough: a narrow filter may rightly be served by a scan."""
+        traits = self._traits
+        can_tell = Capability.INDEX_PROOF in traits.capabilities
+        return can_tell and (traits.approximate or traits.read_only) and not any(self._used_index)
+
     def _finished(self) -> Replies:
+        self._replies.scanned = self._used_index == {False}
         refusals = self._replies.refusals
         if len(refusals) == len(self.queries):
             raise SetupError(f"{self._traits.name} refused every query. {refusals[0]}")

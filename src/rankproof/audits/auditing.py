@@ -27,6 +27,7 @@ from rankproof.files import (
     VectorTable,
     count_rows,
     read_queries,
+    stated_metric,
     stream_vectors,
 )
 from rankproof.judging import as_precision
@@ -78,6 +79,9 @@ def audit(
     if output is not None:
         require_free(output)
     block = block_bytes(memory)
+    if metric is None and results is not None:
+        stated = (stated_metric(source) for source in (results, corpus) if is_path(source))
+        metric = next(filter(None, stated), None)
     declared = {"metric": metric and as_metric(metric), "precision": as_precision(precision)}
     with _connected(engine, options, timeout, declared) as (loaded, collection):
         request = Request(loaded.traits.metric if loaded else metric or "cosine", k, threshold)

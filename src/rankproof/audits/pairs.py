@@ -49,6 +49,10 @@ class Pairs:
             scores=self.scores[positions],
         )
 
+    def lists(self) -> list[Rows]:
+        """The positions of each query's pairs, which lie together."""
+        return np.split(np.arange(len(self)), np.flatnonzero(np.diff(self.query_rows)) + 1)
+
     def vectors(self) -> tuple[Floats, Floats]:
         left, right = self.queries[self.query_rows], self.items.vectors[self.item_rows]
         return left.astype(np.float64), right.astype(np.float64)

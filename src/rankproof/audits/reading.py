@@ -8,12 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from rankproof.audits.findings import ScoreStatus
+from rankproof.audits.fits import fit, is_broken_line, is_confirmed, is_rescaled
 from rankproof.audits.measures import Flags, Floats, Rows
 from rankproof.audits.pairs import Pairs
 from rankproof.audits.scales import Inferred, Monotone, Plain, Scale, plain_scales, rounding_error
 from rankproof.runs.audit import Settings
 
-_SAMPLE = 300
 _ENOUGH_TO_INFER = 5
 _ENOUGH_FOR_A_CURVE = 30
 
@@ -75,6 +75,8 @@ class _Reader:
             return plain
         best = min(plain, hinted or plain, key=self._misfit)
         inferred = self._infer(best)
+        is_overfitted = inferred is not None and not self._is_confirmed(inferred)
+        inferred = None if is_overfitted else inferred
         if inferred and not inferred.unexplained.any():
             return inferred
         if boosted := self._boosted(plain):
@@ -82,13 +84,14 @@ class _Reader:
         if inferred and self._is_better(inferred, best):
             best = inferred
         if self._has_outliers(best):
-            return best
-        if best is plain and (curve := self._curve(plain)):
+            return self._unless_rescaled(best)
+        if best is plain and not is_overfitted and (curve := self._curve(plain)):
             return curve
         # Among several scales one may be near by chance, so a guessed one must be nearer.
         is_guess = best.scale not in (likely, self._plain_scales[0])
         is_close = best is inferred or self._is_close(best, 0.1 if is_guess else 0.5)
-        return replace(best, status="approximate" if is_close else "unrecognised")
+        status: ScoreStatus = "approximate" if is_close else "unrecognised"
+        return self._unless_rescaled(replace(best, status=status))
 
     def _try(self, scale: Scale) -> Reading:
         precision = self._settings.precision
@@ -133,12 +136,24 @@ class _Reader:
             return None
         if self._has_outliers(known) and self._goes_by_item(known.unexplained):
             return None
-        from rankproof.formulas import explain_scores
+        found = fit(self._pairs, self._scores, self._pairs.lists())
+        return self._try(found) if found else None
 
-        sample = np.random.default_rng(0).permutation(len(errors))[:_SAMPLE]
-        # Stale rows make the verdict "unknown", but a precision shows that the rest were fitted.
-        inference = explain_scores(*self._pairs.take(sample).vectors(), self._scores[sample])
-        return self._try(Inferred(inference)) if inference.precision else None
+    def _is_confirmed(self, reading: Reading) -> bool:
+        """A fit that explains under half of the hits can't lead to a pass, so it needs no test."""
+        return bool(reading.sound.mean() < 0.5) or is_confirmed(
+            reading.scale.formula,
+            self._pairs,
+            self._scores,
+            lambda other: float(self._try(other).sound[reading.sound].mean()),
+        )
+
+    def _unless_rescaled(self, reading: Reading) -> Reading:
+        """Scores normalised list by list are neither stale nor quantised."""
+        wrong, errors = reading.unexplained, self._errors(reading)
+        if is_rescaled(self._pairs, self._scores, wrong, errors, self._rounding):
+            return replace(reading, status="unrecognised")
+        return reading
 
     def _goes_by_item(self, wrong: Flags) -> bool:
         """Whether the wrong scores are those of certain items, as no branch of a formula is."""
@@ -169,6 +184,8 @@ class _Reader:
     def _boosted(self, plain: Reading) -> Reading | None:
         """Recognise a boost: the error of a stale vector would differ from query to query."""
         wrong = np.flatnonzero(plain.unexplained & (self._errors(plain) > 20 * plain.slack))
+        if len(np.unique(self._pairs.query_rows[wrong])) < 2:
+            return None
         scores, expected, slack = self._scores[wrong], plain.expected[wrong], plain.slack[wrong]
         forms = [(" + a constant for each item", scores - expected, slack)]
         if self._pairs.metric == "cosine":  # Otherwise it may as well be a stale length.
@@ -192,6 +209,12 @@ class _Reader:
     def _curve(self, plain: Reading) -> Reading | None:
         too_near = np.median(self._errors(plain)) < 0.05 * self._scores.std()
         if too_near or len(np.unique(self._scores)) < _ENOUGH_FOR_A_CURVE:
+            return None
+        # Any one sorted list lies on a curve. Only where lists interleave can they contradict it.
+        owners = self._pairs.query_rows[np.argsort(self._pairs.scores)]
+        if np.count_nonzero(np.diff(owners)) < _ENOUGH_FOR_A_CURVE / 2:
+            return None
+        if is_broken_line(self._pairs.scores, self._scores, self._rounding):
             return None
         curve = self._try(Monotone.through(self._pairs, self._scores))
         return None if curve.unexplained.any() else curve

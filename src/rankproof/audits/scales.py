@@ -65,7 +65,9 @@ class Inferred:
         return self.inference.formula
 
     def expect(self, pairs: Pairs, precision: Precision) -> tuple[Floats, Floats]:
-        chunks = np.split(np.arange(len(pairs)), range(_CHUNK, len(pairs), _CHUNK))
+        # A formula may look at a whole list, as min-max normalisation does, so none is cut.
+        starts = np.unique(np.searchsorted(pairs.query_rows, pairs.query_rows[::_CHUNK]))
+        chunks = np.split(np.arange(len(pairs)), starts[1:])
         parts = [self._expect(*pairs.take(chunk).vectors(), precision) for chunk in chunks]
         expected, slack = np.concatenate(parts, axis=1)
         return expected, slack

@@ -95,7 +95,7 @@ class Session:
             scores = [score for hits in lists for _, score in hits]
             reported = None if set(scores) <= {None} else np.array(scores, np.float64)
             record = Record(self.settings, answers, self.queries.vectors, reported)
-            result = conclude(Assessment(record, table), survey, self.notes)
+            result = conclude(Assessment(record, table), survey, self.notes, replies.scanned)
             if writer:
                 writer.finish(record, result.evidence)
                 result.run = str(output)

@@ -15,18 +15,20 @@ from rankproof.audits.wording import counted, listed
 from rankproof.runs.evidence import digest, environment
 
 _WORST = 10
+_FEW_QUERIES = 10
 _Z = 1.959964
 _ROUNDING_EXCUSES = 0.95
 """Below this recall, a pass that rests only on worst-case float32 rounding is not given."""
 
 
-def conclude(run: Assessment, survey: Survey, notes: list[str]) -> Audit:
+def conclude(run: Assessment, survey: Survey, notes: list[str], scanned: bool) -> Audit:
+    """`scanned` says that the engine answered without the index whose recall is wanted."""
     settings = run.settings
     judged = [ranking for ranking in run.rankings if ranking.wanted]
     recalls = [ranking.recall for ranking in judged]
     faults, kinds = find_faults(run, {row.id for row in survey.gathered.skipped})
     interval = recall_interval(recalls, sum(r.wanted for r in judged)) if judged else None
-    verdict, summary = _verdict(run, faults)
+    verdict, summary = _verdict(run, faults, scanned)
     result = Audit(
         verdict=verdict,
         summary=summary,
@@ -73,7 +75,7 @@ def recall_interval(recalls: list[float], hits: int) -> tuple[float, float]:
     return max(0.0, min(mean, centre - reach)), min(1.0, max(mean, centre + reach))
 
 
-def _verdict(run: Assessment, faults: list[FaultGroup]) -> tuple[Verdict, str]:
+def _verdict(run: Assessment, faults: list[FaultGroup], scanned: bool) -> tuple[Verdict, str]:
     settings, recall, wanted = run.settings, run.recall, run.settings.min_recall
     measured = f"Recall@{settings.k} is {recall:.4f}" if recall is not None else ""
     fatal = [group for group in faults if group.fatal]
@@ -94,7 +96,14 @@ def _verdict(run: Assessment, faults: list[FaultGroup]) -> tuple[Verdict, str]:
     if run.reading and run.reading.status == "unrecognised":
         return "inconclusive", (
             f"{measured}, but no formula ties the scores to the vectors, so they may be stale. "
-            "To judge the ranks alone, leave the scores out."
+            + "More queries may show one. " * (len(run.answers) < _FEW_QUERIES)
+            + "To judge the ranks alone, leave the scores out."
+        )
+    if wanted is not None and scanned:
+        return "inconclusive", (
+            f"{measured}, but the engine searched without an index, so this is no index's recall. "
+            f"Check that it has one for {settings.metric}. If a full scan is meant, leave out "
+            "--min-recall."
         )
     if wanted is not None:
         return "pass", f"{standard}."
@@ -124,6 +133,10 @@ def _notes(
         )
     if run.scores_are_ranks:
         notes.append("The scores depend on the rank alone, so only the ranks were judged.")
+    depths = {len(answer.ids) for answer in run.answers}
+    is_shallow = "short-list" in kinds and len(run.answers) > 1 and len(depths) == 1
+    if is_shallow and (depth := min(depths)):
+        notes.append(f"Every list ends at rank {depth}. To judge that far only, pass -k {depth}.")
     if run.follows_another_formula:
         notes.append(
             f"The engine ranks by {run.formula}, which orders these vectors unlike "
