@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import rankproof as rp
+from rankproof.audits import replay_audit
 from rankproof.files import read_queries, read_vectors, write_results
 from tests.audits.worlds import unit
 from tests.servers import postgres_url  # noqa: F401
@@ -64,7 +65,7 @@ def test_ground_truth_is_judged_by_the_metric_that_it_names(tmp_path):
     assert "pass -k 10" in rp.audit(path, path, results=path, k=20).notes[0]
 
 
-def test_a_full_scan_is_not_the_recall_of_an_index(postgres_url):  # noqa: F811
+def test_a_full_scan_is_not_the_recall_of_an_index(postgres_url, tmp_path):  # noqa: F811
     psycopg = pytest.importorskip("psycopg")
     vectors = np.random.default_rng(0).standard_normal((3000, 8))
     options = {"url": postgres_url, "table": "cast_index"}
@@ -81,6 +82,8 @@ def test_a_full_scan_is_not_the_recall_of_an_index(postgres_url):  # noqa: F811
             return found.verdict
 
         assert (verdict(min_recall=0.5), verdict()) == ("inconclusive", "pass")
+        verdict(min_recall=0.5, output=tmp_path / "run")
+        assert replay_audit(tmp_path / "run").verdict == "inconclusive"
         database.execute(index.format("v vector"))
         assert verdict(min_recall=0.5) == "pass"
         database.execute("DROP TABLE cast_index")

@@ -88,6 +88,16 @@ def test_a_closed_pipe_is_not_a_verdict(tmp_path):
         assert (child.stderr.read(), child.wait()) == (b"", 141)
 
 
+def test_an_ann_benchmarks_file_brings_its_metric(cli, tmp_path):
+    with pytest.importorskip("h5py").File(tmp_path / "set.hdf5", "w") as file:
+        file["train"], file["test"] = [[9.0, 0], [1, 1]], [[1.0, 0]]
+        file.attrs["distance"] = "euclidean"
+        path = file.filename
+    assert rp.search_files(path, path, 1) == [[(1, 1.0)]]
+    assert rp.search_files(path, path, 1, metric="cosine") == [[(0, 1.0)]]
+    assert cli("search", path, path, "-k", 1).stdout.split() == ["query", "0", "1", "1", "1.0"]
+
+
 def test_queries_of_another_dimension(small):
     with pytest.raises(rp.InvalidInput, match="queries have dimension 3, but the corpus has 2"):
         rp.search_files(small[0], [[1, 2, 3]], 0)

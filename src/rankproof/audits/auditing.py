@@ -128,7 +128,8 @@ def replay_audit(
         settings = _of_engine(record.settings, loaded, options)
         session = Session(Corpus(partial(saved_blocks, run)), queries, settings, _quiet)
         refusals = {row: a.refusal for row, a in enumerate(answers) if a.refusal is not None}
-        replies = session.ask(loaded, live) if loaded else Replies(hit_lists(record), refusals)
+        saved = Replies(hit_lists(record), refusals, scanned=record.scanned)
+        replies = session.ask(loaded, live) if loaded else saved
         return session.judge(replies, None)
 
 

@@ -94,7 +94,7 @@ class Session:
             ]
             scores = [score for hits in lists for _, score in hits]
             reported = None if set(scores) <= {None} else np.array(scores, np.float64)
-            record = Record(self.settings, answers, self.queries.vectors, reported)
+            record = Record(self.settings, answers, self.queries.vectors, reported, replies.scanned)
             result = conclude(Assessment(record, table), survey, self.notes, replies.scanned)
             if writer:
                 writer.finish(record, result.evidence)

@@ -43,7 +43,9 @@ def search(
     from rankproof.reports.search import print_hits
 
     request, block = (
-        Request(as_metric(metric or "cosine"), k, threshold, buckets),
+        Request(
+            as_metric(metric or files.stated_metric(corpus) or "cosine"), k, threshold, buckets
+        ),
         block_bytes(memory),
     )
     reading = files.ReadOptions(

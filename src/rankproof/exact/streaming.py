@@ -14,6 +14,7 @@ from rankproof.files import (
     VectorTable,
     count_rows,
     read_queries,
+    stated_metric,
     stream_vectors,
 )
 
@@ -38,7 +39,7 @@ def search_files(
     k: int = 10,
     threshold: float | None = None,
     *,
-    metric: Metric = "cosine",
+    metric: Metric | None = None,
     buckets: int | None = None,
     memory: int | str | None = None,
     scheduler: Any = None,
@@ -49,6 +50,7 @@ def search_files(
 
     `scheduler` is a Dask client or a scheduler's address. `progress` gets (rows done, rows).
     """
+    metric = metric or stated_metric(corpus) or "cosine"
     request, block = Request(metric, k, threshold, buckets), block_bytes(memory)
     options = replace(options or ReadOptions(), metric=metric)
     if isinstance(queries, str | os.PathLike):

@@ -55,6 +55,8 @@ class Record:
     queries: Matrix
     scores: NDArray[np.float64] | None
     """The engine's score for each id of each answer, end to end."""
+    scanned: bool = False
+    """The engine answered without using its index."""
 
 
 class Part(msgspec.Struct, omit_defaults=True):
@@ -73,6 +75,7 @@ class _Contents(msgspec.Struct):
     answers: list[Answer]
     scored: bool
     parts: int
+    scanned: bool = False
 
 
 class RunWriter:
@@ -95,7 +98,7 @@ class RunWriter:
         if record.scores is not None:
             np.save(self._private / "scores.npy", record.scores)
         scored = record.scores is not None
-        contents = _Contents(record.settings, record.answers, scored, self._parts)
+        contents = _Contents(record.settings, record.answers, scored, self._parts, record.scanned)
         (self._private / "answers.json").write_bytes(encoded(contents))
         write_json(self._folder / "evidence.json", evidence)
 
@@ -116,6 +119,7 @@ class SavedRun:
             contents.answers,
             self._array("queries", len(contents.answers), None),
             self._array("scores", hits) if contents.scored else None,
+            contents.scanned,
         )
 
     def parts(self) -> Iterator[tuple[Part, NDArray[np.uint64]]]:
