@@ -57,7 +57,8 @@ class Results(Sequence[list[Hit]]):
     @cached_property
     def starts(self) -> NDArray[np.int64]:
         """Where each query's hits begin in the flat arrays."""
-        return self.counts.cumsum() - self.counts
+        starts: NDArray[np.int64] = self.counts.cumsum() - self.counts
+        return starts
 
     def _padded(self, flat: NDArray[Any], padding: Any) -> NDArray[Any]:
         shape = len(self), int(self.counts.max(initial=0))

@@ -68,7 +68,7 @@ def snap(fit: Fit, standard: Standard) -> Expr:
             # Rounding can be biased, which enough rows would take for a real constant.
             fit, shares = trial, trial.residual / standard.sample.units
             standard = Standard(
-                standard.sample, standard.noise, shares @ shares, standard.resolution
+                standard.sample, standard.noise, float(shares @ shares), standard.resolution
             )
         elif caution.get(node.name, 1.0) > 1e-7:
             widest = abs(node.value) / (margins[node.name] + 1e-300)
