@@ -172,7 +172,28 @@ def probes(table: Table, edges: list[Edge]) -> Table:
             for at in range(_PROBES)
         ]
     every = np.arange(_PROBES)
-    return Table(Side(q, every), Side(c, every), np.zeros(_PROBES), every // 20, metadata)
+    trial = Table(Side(q, every), Side(c, every), np.zeros(_PROBES), every // 20, metadata)
+    return _with_copies_at_edges(trial, edges) if edges else trial
+
+
+def _with_copies_at_edges(trial: Table, edges: list[Edge]) -> Table:
+    """Add each pair again, with one vector stretched until it is just outside a gate's interval.
+
+    Gates on two quantities that move together, such as two norms, disagree only there.
+    """
+    rng = np.random.default_rng(1)
+    stretches, chosen = np.ones(len(trial)), rng.integers(len(edges), size=len(trial))
+    for at, edge in enumerate(edges):
+        ends = [edge.low - 1e-9 * abs(edge.low), edge.high + 1e-9 * abs(edge.high)]
+        ratios = finite(rng.choice(ends, len(trial)) / trial.evaluate(edge.condition.args[0]))
+        stretches = np.where((chosen == at) & (ratios > 0), ratios, stretches)
+    sides, every = rng.integers(2, size=len(trial)), np.arange(2 * len(trial))
+    q, c = (
+        Side(np.vstack([vectors, vectors * np.where(sides == at, stretches, 1)[:, None]]), every)
+        for at, vectors in enumerate(trial.pairs)
+    )
+    metadata = trial.metadata and [*trial.metadata, *trial.metadata]
+    return Table(q, c, np.zeros(len(every)), every // 20, metadata)
 
 
 def separate(
@@ -212,8 +233,8 @@ def separate(
 def _ever_differs(expr: Expr, other: Expr, trial: Table) -> bool:
     """Far outside the domain. If not, it is only another way to write the same formula."""
     rng = np.random.default_rng(0)
-    q, c = (side * np.exp(rng.uniform(-4, 4, (_PROBES, 1))) for side in trial.pairs)
-    c *= rng.choice([-1, 1], (_PROBES, 1))
+    q, c = (side * np.exp(rng.uniform(-4, 4, (len(trial), 1))) for side in trial.pairs)
+    c *= rng.choice([-1, 1], (len(trial), 1))
     wild = with_fields(trial, q=Side(q, trial.q.rows), c=Side(c, trial.c.rows), known={})
     ours, theirs = wild.evaluate(expr), wild.evaluate(other)
     return not np.allclose(ours, theirs, rtol=1e-6, atol=1e-9, equal_nan=True)

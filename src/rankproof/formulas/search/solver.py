@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rankproof.formulas.expressions import Expr, call, find, param
+from rankproof.formulas.expressions import MEASURES, Expr, call, find, param
 from rankproof.formulas.fitting import Fit
 from rankproof.formulas.measures import Array
 from rankproof.formulas.noise import Noise, assess
@@ -13,7 +13,7 @@ from rankproof.formulas.search import exchanges, seeds
 from rankproof.formulas.search.restarts import Restarts
 from rankproof.formulas.search.screening import Screen
 from rankproof.formulas.table import Table
-from rankproof.formulas.terms import sum_of, terms_of, times
+from rankproof.formulas.terms import factors_of, substitute, sum_of, terms_of, times
 
 SAMPLE_ROWS = 500
 MOST_FREE_WEIGHTS = 2048
@@ -44,9 +44,13 @@ class Solver:
         self.rows = self._spread(on_slope)[:SAMPLE_ROWS]
         expr = self._search(start)
         if levels:
+            options = [
+                *_clamped(expr, levels),
+                *_with_clamped_base(expr, self.table.take(self.rows)),
+            ]
             self.rows = np.union1d(self.rows, self._spread(~on_slope)[: len(self.rows) // 3 + 3])
             search = self._restarts(self.rows)
-            trials = [Fit(e, search.sample, search.sample.trust(e)) for e in _clamped(expr, levels)]
+            trials = [Fit(e, search.sample, search.sample.trust(e)) for e in options]
             best = min((trial.advance(4) for trial in trials), key=lambda trial: trial.length)
             expr = search.descend(best.expr).expr
         return self._mend(expr)
@@ -152,6 +156,15 @@ class Solver:
             if len(chosen) >= SAMPLE_ROWS:
                 break
         return np.array(chosen)
+
+
+def _with_clamped_base(expr: Expr, on_slope: Table) -> Iterator[Expr]:
+    """A gate turns one clamp into several plateaus. The base stops where the other rows end."""
+    for base in factors_of(expr):
+        if base.op in MEASURES and len(on_slope):
+            x = on_slope.evaluate(base)
+            for op, limit in ("max", x.min()), ("min", x.max()):
+                yield substitute(expr, base, [(1.0, (call(op, base, param(limit)),))])
 
 
 def _clamped(expr: Expr, levels: list[float]) -> Iterator[Expr]:
