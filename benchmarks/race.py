@@ -48,11 +48,11 @@ def describe_machine():
         print(*(pool.get(key) for key in ("prefix", "version", "architecture", "num_threads")))
 
 
-def best_time(work, seconds=0.6, pause=0.2):
-    """The best of the runs that fit in `seconds`, and the last result."""
+def best_time(work, seconds=0.6, pause=0.2, runs=1):
+    """The best of the runs that fit in `seconds`, or of `runs` if that is more, and the last result."""
     time.sleep(pause)  # The last contender's idle threads spin for a while.
     times, end = [], time.perf_counter() + seconds
-    while not times or time.perf_counter() < end:
+    while len(times) < runs or time.perf_counter() < end:
         result = None  # Free it before the next run.
         start = time.perf_counter()
         result = work()

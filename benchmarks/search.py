@@ -18,7 +18,7 @@ SINGLES = 20
 
 def time_contender(build, vectors, queries, metric):
     """The time for each column, and the top 10."""
-    building, search = best_time(lambda: build(vectors, metric), 0.3)
+    building, search = best_time(lambda: build(vectors, metric), 0.3, runs=2)
     singles, _ = best_time(lambda: [search(query[None], 10) for query in queries[:SINGLES]], 0.3)
     ten, found = best_time(lambda: search(queries, 10))
     hundred, _ = best_time(lambda: search(queries, 100))

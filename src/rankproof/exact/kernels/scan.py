@@ -117,6 +117,7 @@ def _sweep(
     room = waiting_rows.shape[1] - PANEL
     panels = (len(vectors) + PANEL - 1) // PANEL
     stripe = _STRIPE_BYTES // (4 * PANEL * (codes.shape[1] + terms.shape[1])) + 1
+    stripe = max(stripe, min(panels // 48, 16 * stripe))  # Each new one starts on a cold cache.
     stripes = (panels + stripe - 1) // stripe
 
     def job(at: int) -> Job:

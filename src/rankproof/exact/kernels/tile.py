@@ -22,6 +22,7 @@ TILE_ROWS = 6
 DIGIT_RATIO = 128
 _SHAPES = (1, 2), (TILE_ROWS // 2, 2), (TILE_ROWS, 1)  # (queries, digits)
 _WORDS_PER_CACHE_LINE = 16
+_LINES_AHEAD = 64
 
 
 class _Emitter:
@@ -77,13 +78,15 @@ class _Emitter:
         return [words for at in columns for words in self._per_query(self.words, stride, at)]
 
     def _prefetch(self, word: Any, column: Any, turn: Any) -> None:
-        """Fetch part of the next panel. A lone query covers all of it, and four full tiles do."""
+        """Fetch ahead. A lone query covers the whole of the next panel, as do four full tiles."""
         builder, lines = self.builder, 1
         part = builder.and_(turn, I64(3))
         if self.height == 1:
             lines = self.registers * self.path.lanes // _WORDS_PER_CACHE_LINE
             part = builder.udiv(column, I64(_WORDS_PER_CACHE_LINE))
         start = builder.mul(builder.add(part, I64(PANEL // _WORDS_PER_CACHE_LINE)), self.word_count)
+        if lines * _WORDS_PER_CACHE_LINE == PANEL:  # It reads in order, and a short lead is best.
+            start = I64(_LINES_AHEAD)
         first = builder.add(start, builder.mul(word, I64(lines)))
         for line in range(lines):
             words = I64(_WORDS_PER_CACHE_LINE), I64(line * _WORDS_PER_CACHE_LINE)
