@@ -100,6 +100,16 @@ def test_composition_with_awkward_constants_or_lookalike_norms(seed):
     assert attempt_composition(seed, "full").right
 
 
+@pytest.mark.parametrize("seed", [40082, 40191])
+def test_a_clamp_under_a_gate(seed):
+    outcome = attempt_composition(seed, "full")
+    assert (outcome.verdict, outcome.right) == ("exact", True)
+
+
+def test_a_gate_that_either_of_two_norms_explains_is_ambiguous():
+    assert attempt_composition(40156, "full").verdict == "ambiguous"
+
+
 def test_decay_of_a_timestamp():
     pairs = pairs_of()
     pairs.columns["age"] = 1.7e9 - pairs.columns["age"] * 86400
