@@ -17,6 +17,8 @@ settings.load_profile("seeded")
 
 # A shell starts background jobs with Ctrl-C ignored, which the processes under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Once a Milvus test has loaded gRPC, its fork handlers can abort the children of later tests.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
 
 @pytest.hookimpl(wrapper=True)

@@ -126,7 +126,6 @@ def test_a_scratch_collection_is_dropped_on_an_interrupt(tmp_path, sent):
         command,
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         while not any(path.exists() and path.stat().st_size for path in tmp_path.iterdir()):
             assert process.poll() is None
