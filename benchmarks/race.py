@@ -49,7 +49,7 @@ def describe_machine():
 
 
 def best_time(work, seconds=0.6, pause=0.2, runs=1):
-    """The best of the runs that fit in `seconds`, or of `runs` if that is more, and the last result."""
+    """The best time over at least `seconds` and `runs`, and the last result."""
     time.sleep(pause)  # The last contender's idle threads spin for a while.
     times, end = [], time.perf_counter() + seconds
     while len(times) < runs or time.perf_counter() < end:
