@@ -1,6 +1,6 @@
 """The whole search: sampling, restarts, and going back for the rows that a formula misses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -44,16 +44,21 @@ class Solver:
         self.rows = self._spread(on_slope)[:SAMPLE_ROWS]
         expr = self._search(start)
         if levels:
-            options = [
-                *_clamped(expr, levels),
-                *_with_clamped_base(expr, self.table.take(self.rows)),
-            ]
+            families = _clamped(expr, levels), _with_clamped_base(expr, self.table.take(self.rows))
             self.rows = np.union1d(self.rows, self._spread(~on_slope)[: len(self.rows) // 3 + 3])
-            search = self._restarts(self.rows)
-            trials = [Fit(e, search.sample, search.sample.trust(e)) for e in options]
-            best = min((trial.advance(4) for trial in trials), key=lambda trial: trial.length)
-            expr = search.descend(best.expr).expr
+            expr = self._best_clamp(families)
         return self._mend(expr)
+
+    def _best_clamp(self, families: Iterable[Iterator[Expr]]) -> Expr:
+        """Descend from the best of each family in turn, until one explains the sample."""
+        search, ends = self._restarts(self.rows), []
+        for family in families:
+            trials = [Fit(e, search.sample, search.sample.trust(e)).advance(4) for e in family]
+            if trials:
+                ends.append(search.descend(min(trials, key=lambda trial: trial.length).expr))
+                if not search.descent.misses(ends[-1]).any():
+                    return ends[-1].expr
+        return min(ends, key=lambda fit: fit.length).expr
 
     def _restarts(self, rows: Array, *, fits_lists: bool = False) -> Restarts:
         table = self.table.take(rows)
