@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rankproof as rp
-from rankproof.audits.verdict import recall_interval
+from rankproof.audits.auditing.verdict import recall_interval
 from tests.audits.worlds import SHAPES, World, noisy, sample, unit
 
 CORPUS = {"a": [1, 0], "b": [4, 3], "c": [3, 4], "d": [0, 1], "e": [-1, 0]}

@@ -9,7 +9,7 @@ import pytest
 
 import rankproof as rp
 from rankproof.audits import replay_audit
-from rankproof.audits.measures import fingerprints
+from rankproof.audits.row_measures import fingerprints
 from tests.audits.worlds import World, causes, sample
 
 VERSION_1 = Path(__file__).with_name("run-format-1")

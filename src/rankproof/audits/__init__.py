@@ -1,14 +1,12 @@
-"""Judging real results against exact search, and explaining why two runs differ.
+"""Judging real results against exact search (`auditing`), and explaining a change (`diffing`).
 
-`audit` runs a `session`: it collects hit lists (`given`, `asking`), passes once over the corpus
-(`survey`), judges the lists (`assessment`, with `reading` for their scores) and gives a `verdict`.
-`diff` opens two saved runs (`snapshot`), lines them up (`comparison`, `edits`, `drift`) and traces
-each change to its cause (`attribution`, `staleness`).
+Both rest on a `judged_run`: each hit list beside its `true_scores`, with a reading of what the
+`engine_scores` mean.
 """
 
-from rankproof.audits.auditing import audit, replay_audit
-from rankproof.audits.changes import Diff
-from rankproof.audits.diffing import diff
-from rankproof.audits.findings import Audit
+from rankproof.audits.auditing.api import audit, replay_audit
+from rankproof.audits.auditing.result import Audit
+from rankproof.audits.diffing.api import diff
+from rankproof.audits.diffing.result import Diff
 
 __all__ = ["Audit", "Diff", "audit", "diff", "replay_audit"]

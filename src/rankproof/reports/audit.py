@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rankproof.audits.findings import Audit, Health, ListedHit
+from rankproof.audits.auditing.result import Audit, Health, ListedHit
 from rankproof.audits.wording import counted, listed
 from rankproof.contract import describe_id
 from rankproof.reports.lines import print_lines

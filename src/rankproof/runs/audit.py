@@ -19,6 +19,7 @@ from rankproof.judging import Precision
 from rankproof.runs.folder import open_run, read_json, write_json
 
 KIND = "audit"
+CONTENT_HASH = "content_hash"
 
 
 class Settings(msgspec.Struct, kw_only=True):

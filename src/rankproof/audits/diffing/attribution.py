@@ -10,11 +10,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
-from rankproof.audits.changes import CauseName
-from rankproof.audits.comparison import Comparison
-from rankproof.audits.edits import Origin
-from rankproof.audits.sides import Side, Slip, inversions
-from rankproof.audits.staleness import Staleness
+from rankproof.audits.diffing.corpus_edits import Origin
+from rankproof.audits.diffing.result import CauseName
+from rankproof.audits.diffing.run_pair import RunPair
+from rankproof.audits.diffing.sides import Side, Slip, inversions
+from rankproof.audits.diffing.staleness import Staleness
 from rankproof.contract import Id, direction
 from rankproof.exact.filters import filter_key
 
@@ -27,7 +27,7 @@ _CAUSES_OF: dict[Origin, tuple[CauseName, ...]] = {
 
 
 class Attribution:
-    def __init__(self, runs: Comparison) -> None:
+    def __init__(self, runs: RunPair) -> None:
         self.runs = runs
         self.before, self.after = Side(runs.before, runs.after), Side(runs.after, runs.before)
         self.staleness = {

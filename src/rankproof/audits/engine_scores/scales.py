@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from rankproof.audits.measures import Floats, lengths
-from rankproof.audits.pairs import Pairs
+from rankproof.audits.row_measures import Floats, lengths
+from rankproof.audits.true_scores import Pairs
 from rankproof.contract import Metric
 from rankproof.engines.traits import SCALES, ScoreScale
 from rankproof.judging import Precision, Tolerance

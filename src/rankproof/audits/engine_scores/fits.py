@@ -9,9 +9,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rankproof.audits.measures import Flags, Floats, Rows
-from rankproof.audits.pairs import Pairs
-from rankproof.audits.scales import Inferred
+from rankproof.audits.engine_scores.scales import Inferred
+from rankproof.audits.row_measures import Flags, Floats, Rows
+from rankproof.audits.true_scores import Pairs
 
 _LISTS, _HITS = 40, 400
 _MANY_QUERIES = 20

@@ -8,13 +8,13 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from rankproof.audits.attribution import Attribution
-from rankproof.audits.changes import CAUSES, Cause, CauseName, Diff, Difference, QueryChange
-from rankproof.audits.comparison import Comparison
-from rankproof.audits.explanations import Explainer
-from rankproof.audits.findings import Audit
-from rankproof.audits.movement import moves, overlap, rank_overlap
-from rankproof.audits.snapshot import Snapshot
+from rankproof.audits.auditing.result import Audit
+from rankproof.audits.diffing.attribution import Attribution
+from rankproof.audits.diffing.explanations import Explainer
+from rankproof.audits.diffing.rank_moves import moves, overlap, rank_overlap
+from rankproof.audits.diffing.result import CAUSES, Cause, CauseName, Diff, Difference, QueryChange
+from rankproof.audits.diffing.run_pair import RunPair
+from rankproof.audits.diffing.snapshot import Snapshot
 from rankproof.audits.wording import counted
 from rankproof.contract import InvalidInput
 from rankproof.exact.filters import filter_key
@@ -28,7 +28,7 @@ def diff(before: Run, after: Run, *, allow: Iterable[str] = ()) -> Diff:
     if strangers := allowed.difference(CAUSES):
         raise InvalidInput(f"allow: {min(strangers)!r} is not one of {', '.join(CAUSES)}.")
     paths = _path(before), _path(after)
-    runs = Comparison(Snapshot(paths[0]), Snapshot(paths[1]))
+    runs = RunPair(Snapshot(paths[0]), Snapshot(paths[1]))
     found = Attribution(runs)
     was, now = runs.before, runs.after
     labels = _differences(was.settings.labels, now.settings.labels)
@@ -119,7 +119,7 @@ def _likeliest_first(found: Attribution, explainer: Explainer) -> list[CauseName
 
 
 def _summary(
-    runs: Comparison, changes: list[QueryChange], causes: list[Cause], explainer: Explainer
+    runs: RunPair, changes: list[QueryChange], causes: list[Cause], explainer: Explainer
 ) -> str:
     total = counted(len(runs), "query")
     if not causes:
@@ -141,7 +141,7 @@ def _differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[Di
     ]
 
 
-def _changed_settings(runs: Comparison) -> list[Difference]:
+def _changed_settings(runs: RunPair) -> list[Difference]:
     was, now = (
         {name: getattr(run.settings, name) for name in ("k", "threshold", "metric")}
         for run in (runs.before, runs.after)
@@ -154,7 +154,7 @@ def _changed_settings(runs: Comparison) -> list[Difference]:
     return _differences(was, now)
 
 
-def _engine_facts(runs: Comparison, which: int) -> dict[str, Any]:
+def _engine_facts(runs: RunPair, which: int) -> dict[str, Any]:
     settings = (runs.before, runs.after)[which].settings
     return {
         "engine": settings.source,
@@ -164,7 +164,7 @@ def _engine_facts(runs: Comparison, which: int) -> dict[str, Any]:
     }
 
 
-def _notes(runs: Comparison) -> list[str]:
+def _notes(runs: RunPair) -> list[str]:
     notes = list(runs.notes)
     if (runs.before.reading is None) != (runs.after.reading is None):
         notes.append("Only one run has scores, so a change of scale would go unseen.")

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rankproof.audits.measures import CACHE_SIZED, Floats, Rows, lengths
+from rankproof.audits.row_measures import CACHE_SIZED, Floats, Rows, lengths
 from rankproof.contract import Id, Matrix, Metric
 from rankproof.exact import pair_scores
 from rankproof.exact.filters import Columns

@@ -4,7 +4,7 @@ import heapq
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from rankproof.audits.changes import Move
+from rankproof.audits.diffing.result import Move
 from rankproof.contract import Id
 from rankproof.runs.audit import Answer
 

@@ -8,21 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from rankproof.audits.asking import Interview, Replies
-from rankproof.audits.assessment import Assessment, Listed
-from rankproof.audits.corpus import Corpus
-from rankproof.audits.findings import Audit
-from rankproof.audits.given import aligned_lists
-from rankproof.audits.measures import fingerprints
-from rankproof.audits.pairs import ScoreTable
-from rankproof.audits.survey import CONTENT_HASH, Question, Survey, survey_blocks
-from rankproof.audits.verdict import conclude
+from rankproof.audits.auditing.corpus import Corpus
+from rankproof.audits.auditing.corpus_pass import CorpusPass, Question, pass_over_shard
+from rankproof.audits.auditing.engine_hits import Interview, Replies
+from rankproof.audits.auditing.given_hits import aligned_lists
+from rankproof.audits.auditing.result import Audit
+from rankproof.audits.auditing.verdict import conclude
+from rankproof.audits.judged_run import JudgedRun, Listed
+from rankproof.audits.row_measures import fingerprints
+from rankproof.audits.true_scores import ScoreTable
 from rankproof.audits.wording import counted
 from rankproof.contract import InvalidInput, Request, direction
 from rankproof.engines import Capability, Engine, Store
 from rankproof.exact.table_search import TableSearch
 from rankproof.files import RankedLists, Skipped, VectorTable
-from rankproof.runs.audit import KIND, Answer, Record, RunWriter, Settings
+from rankproof.runs.audit import CONTENT_HASH, KIND, Answer, Record, RunWriter, Settings
 from rankproof.runs.folder import new_run
 
 Progress = Callable[[int, int | None], None]
@@ -71,14 +71,14 @@ class Session:
     def judge(self, replies: Replies, output: Path | str | None) -> Audit:
         with nullcontext() if output is None else new_run(output, KIND) as folder:
             writer = RunWriter(folder) if folder else None
-            survey = self._survey(replies.lists, writer)
-            best = survey.best()
+            corpus_pass = self._pass_over_corpus(replies.lists, writer)
+            best = corpus_pass.best()
             pools = [
                 [item for item, _ in hits] + ids
                 for hits, ids in zip(replies.lists, best, strict=True)
             ]
             metric, exact = self.settings.metric, self.settings.precision == "float64"
-            table = ScoreTable(metric, self.queries.vectors, survey.items(), pools, exact)
+            table = ScoreTable(metric, self.queries.vectors, corpus_pass.items(), pools, exact)
             lists = self._within_threshold(replies.lists, table)
             hashes = self.queries.columns.get(CONTENT_HASH) or [None] * len(lists)
             answers = [
@@ -95,31 +95,31 @@ class Session:
             scores = [score for hits in lists for _, score in hits]
             reported = None if set(scores) <= {None} else np.array(scores, np.float64)
             record = Record(self.settings, answers, self.queries.vectors, reported, replies.scanned)
-            result = conclude(Assessment(record, table), survey, self.notes, replies.scanned)
+            result = conclude(JudgedRun(record, table), corpus_pass, self.notes)
             if writer:
                 writer.finish(record, result.evidence)
                 result.run = str(output)
         return result
 
-    def _survey(self, lists: list[Listed], writer: RunWriter | None) -> Survey:
+    def _pass_over_corpus(self, lists: list[Listed], writer: RunWriter | None) -> CorpusPass:
         returned = {item for hits in lists for item, _ in hits}
         question = Question(self.queries.vectors, self._filters, self.request, returned)
-        survey = Survey(question)
+        corpus_pass = CorpusPass(question)
         if self.cluster is None:
             for block in self.corpus.blocks():
-                survey.add(block, writer)
-                self.progress(survey.size, self.rows)
+                corpus_pass.add(block, writer)
+                self.progress(corpus_pass.size, self.rows)
         else:
-            for part in self.cluster(survey_blocks, question):
-                survey.include(*part)
+            for part in self.cluster(pass_over_shard, question):
+                corpus_pass.include(*part)
             for block in self.corpus.blocks() if writer else ():
-                survey.save(block, writer, fingerprints(block.vectors))  # type: ignore[arg-type]
+                corpus_pass.save(block, writer, fingerprints(block.vectors))  # type: ignore[arg-type]
         if self.on_skip:
-            for row in self.queries.skipped + survey.gathered.skipped:
+            for row in self.queries.skipped + corpus_pass.gathered.skipped:
                 self.on_skip(row)
         if count := len(self.queries.skipped):
             self.notes.append(f"Left out as invalid: {counted(count, 'query')}.")
-        return survey
+        return corpus_pass
 
     def _within_threshold(self, lists: list[Listed], table: ScoreTable) -> list[Listed]:
         """Cut the lists of an engine that takes no threshold, as its caller would."""

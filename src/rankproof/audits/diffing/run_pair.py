@@ -5,19 +5,19 @@ from functools import cached_property
 
 import numpy as np
 
-from rankproof.audits.assessment import Assessment, hit_lists
-from rankproof.audits.drift import SAMPLE, displacements, measure_drift
-from rankproof.audits.edits import SLIGHT, Edits
-from rankproof.audits.measures import fingerprints
-from rankproof.audits.pairs import Items, ScoreTable
-from rankproof.audits.scales import Scale
-from rankproof.audits.snapshot import Snapshot
+from rankproof.audits.diffing.corpus_edits import SLIGHT, CorpusEdits
+from rankproof.audits.diffing.drift import SAMPLE, displacements, measure_drift
+from rankproof.audits.diffing.snapshot import Snapshot
+from rankproof.audits.engine_scores.scales import Scale
+from rankproof.audits.judged_run import JudgedRun, hit_lists
+from rankproof.audits.row_measures import fingerprints
+from rankproof.audits.true_scores import Items, ScoreTable
 from rankproof.audits.wording import counted, listed
 from rankproof.contract import Id, Matrix, Metric
 from rankproof.runs.audit import Record
 
 
-class Comparison:
+class RunPair:
     """`before` and `after` hold only the shared queries, in the same order."""
 
     def __init__(self, first: Snapshot, second: Snapshot) -> None:
@@ -32,7 +32,7 @@ class Comparison:
         ]
         mentioned = {item_id for pool in self._pools for item_id in pool}
         rows = first.find(mentioned), second.find(mentioned)
-        self.edits = Edits(first, second)
+        self.edits = CorpusEdits(first, second)
         self.origins = self.edits.origins(*rows)
         self.query_moved = np.ones(len(self._pools), bool)
         if first.dim == second.dim:
@@ -58,13 +58,13 @@ class Comparison:
             self.new_queries_only = self._swapped(metric, new.queries, was)
             outdated += [self.new_queries_only, self._swapped(metric, old.queries, now)]
         later = ScoreTable(metric, new.queries, now, self._pools, exact)
-        self.before = Assessment(old, earlier)
-        self.after = Assessment(
+        self.before = JudgedRun(old, earlier)
+        self.after = JudgedRun(
             new, later, [table for table in outdated if table], self._scale_of(self.before)
         )
         if self.before.formula != self.after.formula and (scale := self._scale_of(self.after)):
             # The earlier data may not have told the two apart, as unit vectors hide dot and cosine.
-            self.before = Assessment(old, earlier, likely=scale)
+            self.before = JudgedRun(old, earlier, likely=scale)
 
     def __len__(self) -> int:
         return len(self._pools)
@@ -84,7 +84,7 @@ class Comparison:
                 return not any(ranking.faults for ranking in unread.rankings)
         return before.follows_another_formula != after.follows_another_formula
 
-    def _scale_of(self, run: Assessment) -> Scale | None:
+    def _scale_of(self, run: JudgedRun) -> Scale | None:
         return run.reading.scale if self.same_metric and run.reading and run.formula else None
 
     def _swapped(self, metric: Metric, queries: Matrix, items: Items) -> ScoreTable | None:

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from rankproof.audits.assessment import Assessment
-from rankproof.audits.measures import Flags
-from rankproof.audits.pairs import ScoreTable
-from rankproof.audits.reading import Reading
+from rankproof.audits.engine_scores.reading import Reading
+from rankproof.audits.judged_run import JudgedRun
+from rankproof.audits.row_measures import Flags
+from rankproof.audits.true_scores import ScoreTable
 from rankproof.contract import Id, direction
 from rankproof.judging import Panel, Tolerance, Truth
 
@@ -20,7 +20,7 @@ The first is None for a hit past the threshold; the second, for a list that ends
 
 
 class Side:
-    def __init__(self, run: Assessment, other: Assessment) -> None:
+    def __init__(self, run: JudgedRun, other: JudgedRun) -> None:
         self.run, self.settings, self.answers = run, run.settings, run.answers
         precisions = {run.settings.precision, other.settings.precision}
         self.is_coarse = len(precisions) == 1 and not precisions & {"float32", "float64"}

@@ -11,18 +11,16 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from rankproof.audits.corpus import ids_of
-from rankproof.audits.findings import Health
-from rankproof.audits.health import assess_health
-from rankproof.audits.measures import Floats, Rows, fingerprints, lengths
-from rankproof.audits.pairs import Items
+from rankproof.audits.auditing.corpus import ids_of
+from rankproof.audits.auditing.corpus_health import assess_health
+from rankproof.audits.auditing.result import Health
+from rankproof.audits.row_measures import Floats, Rows, fingerprints, lengths
+from rankproof.audits.true_scores import Items
 from rankproof.contract import Id, Matrix, Request, Results, Vector
 from rankproof.exact.filters import Columns, Filter, filter_columns, plain
 from rankproof.exact.table_search import TableSearch
 from rankproof.files import Skipped, VectorTable
-from rankproof.runs.audit import Part, RunWriter, encoded
-
-CONTENT_HASH = "content_hash"
+from rankproof.runs.audit import CONTENT_HASH, Part, RunWriter, encoded
 
 
 class Question(NamedTuple):
@@ -51,7 +49,7 @@ class Gathered:
     skipped: list[Skipped] = field(default_factory=list)
 
 
-class Survey:
+class CorpusPass:
     def __init__(self, question: Question) -> None:
         self._question = question
         self._filtered = filter_columns(question.filters)
@@ -87,7 +85,7 @@ class Survey:
         writer.add(Part(block.ids, block.start, columns, skipped), block.vectors, prints)
 
     def include(self, found: Results, columns: set[str], gathered: Gathered) -> None:
-        """Take in `survey_blocks` of the next shard."""
+        """Take in `pass_over_shard` of the next shard."""
         self.search.include(found, columns)
         self.gathered.blocks += gathered.blocks
         self.gathered.skipped += gathered.skipped
@@ -145,11 +143,11 @@ class Survey:
         return [found[row] for row in rows.tolist()]
 
 
-def survey_blocks(
+def pass_over_shard(
     question: Question, blocks: Iterable[VectorTable]
 ) -> tuple[Results, set[str], Gathered]:
     """A worker's pass over its own shard."""
-    survey = Survey(question)
+    corpus_pass = CorpusPass(question)
     for block in blocks:
-        survey.add(block)
-    return survey.search.so_far(), survey.search.seen_columns, survey.gathered
+        corpus_pass.add(block)
+    return corpus_pass.search.so_far(), corpus_pass.search.seen_columns, corpus_pass.gathered

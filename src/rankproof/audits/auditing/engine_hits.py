@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from rankproof.audits.assessment import Listed
-from rankproof.audits.corpus import Corpus, ids_of
+from rankproof.audits.auditing.corpus import Corpus, ids_of
+from rankproof.audits.judged_run import Listed
 from rankproof.contract import Id, Matrix, Request, SetupError
 from rankproof.engines import Capability, Engine, Refusal, Store, Traits
 from rankproof.exact.filters import Filter, RowFinder, by_filter, plain

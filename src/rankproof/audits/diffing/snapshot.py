@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from rankproof.audits.measures import Rows
-from rankproof.audits.pairs import Items
+from rankproof.audits.row_measures import Rows
+from rankproof.audits.true_scores import Items
 from rankproof.contract import Id, InvalidInput, Matrix
 from rankproof.runs.audit import SavedRun
 

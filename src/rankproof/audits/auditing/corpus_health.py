@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from rankproof.audits.findings import Health
-from rankproof.audits.measures import Floats, Rows
+from rankproof.audits.auditing.result import Health
+from rankproof.audits.row_measures import Floats, Rows
 from rankproof.contract import Id
 
 EXAMPLES = 10

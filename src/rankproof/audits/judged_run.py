@@ -7,9 +7,9 @@ from itertools import repeat
 
 import numpy as np
 
-from rankproof.audits.pairs import ScoreTable
-from rankproof.audits.reading import Reading, read_scores
-from rankproof.audits.scales import Plain, Scale
+from rankproof.audits.engine_scores.reading import Reading, read_scores
+from rankproof.audits.engine_scores.scales import Plain, Scale
+from rankproof.audits.true_scores import ScoreTable
 from rankproof.contract import METRICS, Id, Metric
 from rankproof.exact.filters import passes
 from rankproof.judging import FaultKind, Judgement, Precision, Tolerance, Truth, judge
@@ -25,7 +25,7 @@ def hit_lists(record: Record) -> list[Listed]:
     return [list(zip(answer.ids, scores, strict=False)) for answer in record.answers]
 
 
-class Assessment:
+class JudgedRun:
     """`table` must hold each query's hits and true neighbours. `earlier` has older vectors."""
 
     def __init__(

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rankproof.audits.assessment import Assessment, Listed
-from rankproof.audits.findings import Fault, FaultGroup
-from rankproof.audits.scales import Plain
+from rankproof.audits.auditing.result import Fault, FaultGroup
+from rankproof.audits.engine_scores.scales import Plain
+from rankproof.audits.judged_run import JudgedRun, Listed
 from rankproof.contract import Id, direction
 from rankproof.engines import ScoreScale
 from rankproof.judging import Fault as ListFault
@@ -29,7 +29,7 @@ _Found = tuple[str, int, Id | None, str]
 
 
 def find_faults(
-    run: Assessment, invalid: set[Id | None]
+    run: JudgedRun, invalid: set[Id | None]
 ) -> tuple[list[FaultGroup], dict[int, list[str]]]:
     """The faults by kind, the fatal ones first; and each faulty query's kinds."""
     by_kind: dict[str, list[_Found]] = defaultdict(list)
@@ -59,7 +59,7 @@ def find_faults(
     return groups, by_query
 
 
-def _tolerated(run: Assessment) -> set[str]:
+def _tolerated(run: JudgedRun) -> set[str]:
     if run.settings.min_recall is None:
         return set()
     kinds = {FaultKind.MISSED.value, FaultKind.SHORT_LIST.value}
@@ -68,7 +68,7 @@ def _tolerated(run: Assessment) -> set[str]:
     return kinds if has_scores or _own_scale(run) else kinds | {FaultKind.WRONG_ORDER.value}
 
 
-def _own_scale(run: Assessment) -> ScoreScale | None:
+def _own_scale(run: JudgedRun) -> ScoreScale | None:
     """The scale of the engine's scores, if they are the metric's and so can judge its order."""
     reading = run.reading
     if reading and reading.formula and not reading.boost and isinstance(reading.scale, Plain):
@@ -76,7 +76,7 @@ def _own_scale(run: Assessment) -> ScoreScale | None:
     return None
 
 
-def _score_faults(run: Assessment) -> Iterator[_Found]:
+def _score_faults(run: JudgedRun) -> Iterator[_Found]:
     for query, hits in enumerate(run.lists):
         for rank, (item_id, score) in enumerate(hits, 1):
             if score is not None and not math.isfinite(score):
@@ -88,7 +88,7 @@ def _score_faults(run: Assessment) -> Iterator[_Found]:
             yield kind, *run.scored[at], f"scores {got:.7g}, but its vector gives {expected:.7g}"
 
 
-def _list_faults(run: Assessment, invalid: set[Id | None]) -> Iterator[_Found]:
+def _list_faults(run: JudgedRun, invalid: set[Id | None]) -> Iterator[_Found]:
     settings, scale = run.settings, _own_scale(run)
     dim = run.record.queries.shape[1]
     tolerance = Tolerance(settings.metric, dim, settings.precision, scale or ScoreScale())

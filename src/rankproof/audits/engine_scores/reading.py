@@ -4,16 +4,24 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
-from rankproof.audits.findings import ScoreStatus
-from rankproof.audits.fits import fit, is_broken_line, is_confirmed, is_rescaled
-from rankproof.audits.measures import Flags, Floats, Rows
-from rankproof.audits.pairs import Pairs
-from rankproof.audits.scales import Inferred, Monotone, Plain, Scale, plain_scales, rounding_error
+from rankproof.audits.engine_scores.fits import fit, is_broken_line, is_confirmed, is_rescaled
+from rankproof.audits.engine_scores.scales import (
+    Inferred,
+    Monotone,
+    Plain,
+    Scale,
+    plain_scales,
+    rounding_error,
+)
+from rankproof.audits.row_measures import Flags, Floats, Rows
+from rankproof.audits.true_scores import Pairs
 from rankproof.runs.audit import Settings
 
+ScoreStatus = Literal["absent", "recognised", "approximate", "unrecognised"]
 _ENOUGH_TO_INFER = 5
 _ENOUGH_FOR_A_CURVE = 30
 

@@ -10,12 +10,18 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from rankproof.audits.asking import Replies
-from rankproof.audits.assessment import hit_lists
-from rankproof.audits.corpus import Corpus, collection_blocks, is_path, memory_table, saved_blocks
-from rankproof.audits.findings import Audit
-from rankproof.audits.given import given_lists
-from rankproof.audits.session import Progress, Session
+from rankproof.audits.auditing.corpus import (
+    Corpus,
+    collection_blocks,
+    is_path,
+    memory_table,
+    saved_blocks,
+)
+from rankproof.audits.auditing.engine_hits import Replies
+from rankproof.audits.auditing.given_hits import given_lists
+from rankproof.audits.auditing.result import Audit
+from rankproof.audits.auditing.session import Progress, Session
+from rankproof.audits.judged_run import hit_lists
 from rankproof.contract import Id, InvalidInput, Metric, Request, SetupError, as_metric
 from rankproof.engines import Breakdown, Capability, Engine, Refusal, Store, isolated
 from rankproof.engines.secrets import public_options

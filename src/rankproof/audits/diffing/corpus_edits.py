@@ -5,11 +5,11 @@ from enum import Enum, auto
 import numpy as np
 from numpy.typing import NDArray
 
-from rankproof.audits.drift import SAMPLE, displacements, measure_drift, shared_shift, turns
-from rankproof.audits.measures import Flags, Rows
-from rankproof.audits.snapshot import Snapshot
-from rankproof.audits.survey import CONTENT_HASH
+from rankproof.audits.diffing.drift import SAMPLE, displacements, measure_drift, shared_shift, turns
+from rankproof.audits.diffing.snapshot import Snapshot
+from rankproof.audits.row_measures import Flags, Rows
 from rankproof.contract import Id
+from rankproof.runs.audit import CONTENT_HASH
 
 SLIGHT = 1e-5
 """A vector that moves less than this, for its length, has only been rounded differently."""
@@ -31,7 +31,7 @@ class Origin(Enum):
     """Edited or re-embedded."""
 
 
-class Edits:
+class CorpusEdits:
     """Changed rows are found by their fingerprints. Of very many, a sample is measured."""
 
     def __init__(self, before: Snapshot, after: Snapshot) -> None:

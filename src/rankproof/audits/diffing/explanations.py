@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from rankproof.audits.attribution import Attribution
-from rankproof.audits.changes import CauseName, Difference, Drift
-from rankproof.audits.drift import MOVES
+from rankproof.audits.diffing.attribution import Attribution
+from rankproof.audits.diffing.drift import MOVES
+from rankproof.audits.diffing.result import CauseName, Difference, Drift
 from rankproof.audits.wording import counted, listed
 from rankproof.contract import Id
 

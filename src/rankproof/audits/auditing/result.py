@@ -4,10 +4,10 @@ from typing import Any, Literal
 
 import msgspec
 
+from rankproof.audits.engine_scores.reading import ScoreStatus
 from rankproof.contract import Id, Metric
 
 Verdict = Literal["pass", "fail", "inconclusive"]
-ScoreStatus = Literal["absent", "recognised", "approximate", "unrecognised"]
 
 
 class Fault(msgspec.Struct, frozen=True):

@@ -6,11 +6,18 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from rankproof.audits.assessment import Assessment
-from rankproof.audits.faults import STALE, find_faults
-from rankproof.audits.findings import Audit, FaultGroup, ListedHit, Scores, Verdict, WorstQuery
-from rankproof.audits.pairs import ScoreTable
-from rankproof.audits.survey import Survey
+from rankproof.audits.auditing.corpus_pass import CorpusPass
+from rankproof.audits.auditing.faults import STALE, find_faults
+from rankproof.audits.auditing.result import (
+    Audit,
+    FaultGroup,
+    ListedHit,
+    Scores,
+    Verdict,
+    WorstQuery,
+)
+from rankproof.audits.judged_run import JudgedRun
+from rankproof.audits.true_scores import ScoreTable
 from rankproof.audits.wording import counted, listed
 from rankproof.runs.evidence import digest, environment
 
@@ -21,14 +28,13 @@ _ROUNDING_EXCUSES = 0.95
 """Below this recall, a pass that rests only on worst-case float32 rounding is not given."""
 
 
-def conclude(run: Assessment, survey: Survey, notes: list[str], scanned: bool) -> Audit:
-    """`scanned` says that the engine answered without the index whose recall is wanted."""
+def conclude(run: JudgedRun, corpus_pass: CorpusPass, notes: list[str]) -> Audit:
     settings = run.settings
     judged = [ranking for ranking in run.rankings if ranking.wanted]
     recalls = [ranking.recall for ranking in judged]
-    faults, kinds = find_faults(run, {row.id for row in survey.gathered.skipped})
+    faults, kinds = find_faults(run, {row.id for row in corpus_pass.gathered.skipped})
     interval = recall_interval(recalls, sum(r.wanted for r in judged)) if judged else None
-    verdict, summary = _verdict(run, faults, scanned)
+    verdict, summary = _verdict(run, faults)
     result = Audit(
         verdict=verdict,
         summary=summary,
@@ -41,19 +47,19 @@ def conclude(run: Assessment, survey: Survey, notes: list[str], scanned: bool) -
         k=settings.k,
         threshold=settings.threshold,
         precision=str(settings.precision),
-        items=survey.size,
+        items=corpus_pass.size,
         dim=run.record.queries.shape[1],
         query_count=len(run.answers),
         recalls=recalls,
         worst=_worst(run, kinds),
         faults=faults,
         scores=_scores(run),
-        health=survey.health(),
+        health=corpus_pass.health(),
         notes=notes + _notes(run, faults, interval),
         labels=settings.labels,
         evidence={},
     )
-    result.evidence = _evidence(result, run, survey)
+    result.evidence = _evidence(result, run, corpus_pass)
     return result
 
 
@@ -75,7 +81,7 @@ def recall_interval(recalls: list[float], hits: int) -> tuple[float, float]:
     return max(0.0, min(mean, centre - reach)), min(1.0, max(mean, centre + reach))
 
 
-def _verdict(run: Assessment, faults: list[FaultGroup], scanned: bool) -> tuple[Verdict, str]:
+def _verdict(run: JudgedRun, faults: list[FaultGroup]) -> tuple[Verdict, str]:
     settings, recall, wanted = run.settings, run.recall, run.settings.min_recall
     measured = f"Recall@{settings.k} is {recall:.4f}" if recall is not None else ""
     fatal = [group for group in faults if group.fatal]
@@ -99,7 +105,7 @@ def _verdict(run: Assessment, faults: list[FaultGroup], scanned: bool) -> tuple[
             + "More queries may show one. " * (len(run.answers) < _FEW_QUERIES)
             + "To judge the ranks alone, leave the scores out."
         )
-    if wanted is not None and scanned:
+    if wanted is not None and run.record.scanned:
         return "inconclusive", (
             f"{measured}, but the engine searched without an index, so this is no index's recall. "
             f"Check that it has one for {settings.metric}. If a full scan is meant, leave out "
@@ -118,7 +124,7 @@ def _verdict(run: Assessment, faults: list[FaultGroup], scanned: bool) -> tuple[
 
 
 def _notes(
-    run: Assessment, faults: list[FaultGroup], interval: tuple[float, float] | None
+    run: JudgedRun, faults: list[FaultGroup], interval: tuple[float, float] | None
 ) -> list[str]:
     notes, wanted, scores = [], run.settings.min_recall, _scores(run)
     kinds = {group.kind: group for group in faults}
@@ -151,7 +157,7 @@ def _notes(
     return notes
 
 
-def _scores(run: Assessment) -> Scores:
+def _scores(run: JudgedRun) -> Scores:
     reading = run.reading
     if reading is None or reading.formula is None:
         return Scores(status=reading.status if reading else "absent")
@@ -160,7 +166,7 @@ def _scores(run: Assessment) -> Scores:
     return Scores(status=reading.status, formula=reading.formula, max_error=largest)
 
 
-def _worst(run: Assessment, kinds: dict[int, list[str]]) -> list[WorstQuery]:
+def _worst(run: JudgedRun, kinds: dict[int, list[str]]) -> list[WorstQuery]:
     flawed = [q for q, ranking in enumerate(run.rankings) if ranking.recall < 1 or q in kinds]
     flawed.sort(key=lambda query: (run.rankings[query].recall, -len(kinds.get(query, ()))))
     return [
@@ -175,13 +181,13 @@ def _worst(run: Assessment, kinds: dict[int, list[str]]) -> list[WorstQuery]:
     ]
 
 
-def _exact_hits(run: Assessment, query: int) -> list[ListedHit]:
+def _exact_hits(run: JudgedRun, query: int) -> list[ListedHit]:
     table, best = run.table, run.answers[query].best
     exact = ScoreTable(table.metric, table.queries[[query]], table.items, [best], exact=True)
     return [ListedHit(*hit) for hit in exact.scores[0].items()]
 
 
-def _evidence(result: Audit, run: Assessment, survey: Survey) -> dict[str, Any]:
+def _evidence(result: Audit, run: JudgedRun, corpus_pass: CorpusPass) -> dict[str, Any]:
     """What may be published: figures and digests, but no id, vector, filter or path."""
     shown = ("verdict", "recall", "interval", "overlap_recall", "items", "dim", "query_count")
     health = ("invalid", "duplicates", "outlying_lengths")
@@ -194,7 +200,7 @@ def _evidence(result: Audit, run: Assessment, survey: Survey) -> dict[str, Any]:
         "scores": result.scores,
         "faults": {group.kind: group.count for group in result.faults},
         "health": {name: getattr(result.health, name) for name in health},
-        "corpus_digest": digest([survey.fingerprints()]),
+        "corpus_digest": digest([corpus_pass.fingerprints()]),
         "queries_digest": digest([run.record.queries]),
         "environment": environment(),
     }

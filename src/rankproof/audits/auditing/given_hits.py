@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from rankproof.audits.assessment import Listed
-from rankproof.audits.corpus import Corpus, is_path
+from rankproof.audits.auditing.corpus import Corpus, is_path
+from rankproof.audits.judged_run import Listed
 from rankproof.audits.wording import counted, listed
 from rankproof.contract import InvalidInput, as_ids
 from rankproof.files import RankedLists, ReadOptions, VectorTable, align_results, read_results

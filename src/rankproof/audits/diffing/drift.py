@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rankproof.audits.changes import Drift, DriftKind
-from rankproof.audits.measures import Floats, lengths
+from rankproof.audits.diffing.result import Drift, DriftKind
+from rankproof.audits.row_measures import Floats, lengths
 from rankproof.contract import Matrix, unit_rows
 
 MOVES: dict[DriftKind, str] = {

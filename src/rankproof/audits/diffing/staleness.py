@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from rankproof.audits.comparison import Comparison
-from rankproof.audits.sides import Side, Slip, inversions
+from rankproof.audits.diffing.run_pair import RunPair
+from rankproof.audits.diffing.sides import Side, Slip, inversions
 from rankproof.contract import Id
 
 _OTHER_ERRORS = 0.1
@@ -22,7 +22,7 @@ _ENOUGH_REVERSALS = 5
 class Staleness:
     side: Side
     other: Side
-    earlier: Comparison | None
+    earlier: RunPair | None
     """Given for the later run, which may be serving the earlier run's vectors."""
 
     def __post_init__(self) -> None:
