@@ -5,6 +5,7 @@ scores lie within the published tolerance of the true ones. So the list is settl
 score at the cut, moved by that tolerance the wrong way, still beats that last score.
 """
 
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import islice
@@ -12,21 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from rankproof.contract import (
-    Hit,
-    Id,
-    Matrix,
-    Request,
-    SetupError,
-    Vector,
-    direction,
-    unit_rows,
-)
+from rankproof.contract import Hit, Id, Request, SetupError, Vector, direction, reference, unit_rows
 from rankproof.engines.answers import as_pairs
 from rankproof.engines.guard.rows import Rows
 from rankproof.engines.protocol import Answer, Breakdown, Store
 from rankproof.engines.traits import Capability, Traits
-from rankproof.exact import Index
+from rankproof.exact import Index, pair_scores
 from rankproof.judging.tolerance import Tolerance, lengths
 
 _SPARE = 6  # Rows beyond k in the first request. Most searches need no second.
@@ -72,7 +64,7 @@ class Search:
                 break
             asked = min(asked * _GROWTH, _COMMON_CAP) if asked < _COMMON_CAP else asked * _GROWTH
         if pool is not None and is_small:
-            return self._rank(*self.rows.vectors(pool))
+            return self._search_all(pool)
         raise Unsettled(f"The guard can't settle the top {k:,} of {self.traits.name}: {doubt}")
 
     def _pool(self) -> Collection[Id] | None:
@@ -111,52 +103,44 @@ class Search:
         """The best of `answer`, and why they may not be the best of all. No reason: settled."""
         reported = dict(as_pairs(answer))
         ids, matrix = self.rows.vectors(reported)
-        permitted = set(ids if self.allowed is None else self.allowed)
-        kept = [row for row, item_id in enumerate(ids) if item_id in permitted]
-        hits = self._rank([ids[row] for row in kept], matrix[kept])
+        rows, metric = np.arange(len(ids)), self.request.metric
+        scores = pair_scores(self.query[np.newaxis], matrix, 0 * rows, rows, metric).tolist()
+        true = dict(zip(ids, scores, strict=True))
+        kept = ids if self.allowed is None else list(true.keys() & self.allowed)
+        best = reference.rank([true[item_id] for item_id in kept], kept, self.request)
+        hits = [Hit(kept[place], true[kept[place]]) for place in best]
         cut = hits[-1].score if len(hits) == self.request.k else self.request.threshold
         if cut is None or not ids:
             return hits, f"it returned only {len(kept):,} rows. Raise its ef or nprobe, or limit."
-        sign = direction(self.request.metric)
-        scale, precision = self.traits.scale, self.traits.precision or "float32"
-        tolerance = Tolerance(self.request.metric, len(self.query), precision, scale)
-        size = float(lengths(self.query))
-        scores = self._plain_scores(matrix)
+        return hits, self._doubt(cut, true, reported)
+
+    def _doubt(self, cut: float, true: dict[Id, float], reported: dict[Id, float | None]) -> str:
+        """Why a row that the engine left out might score as well as `cut`."""
+        metric, scale = self.request.metric, self.traits.scale
+        sign, size = direction(metric), float(lengths(self.query))
+        tolerance = Tolerance(metric, len(self.query), self.traits.precision or "float32", scale)
+        # A score a little worse than the cut may round to it.
+        edge, values = math.nextafter(cut, -sign * math.inf), list(true.values())
         if not self.traits.approximate:  # Otherwise, what it left out is a matter of recall.
-            for row, item_id in enumerate(ids):
-                low, high = tolerance.interval(scores[row], size, self.rows.longest)
+            low, high = tolerance.interval(edge, size, self.rows.longest)
+            edge, values = low if sign > 0 else high, []
+            for item_id, due in true.items():
                 score = reported[item_id]
-                value = np.nan if score is None else tolerance.value(score)
-                if not low <= value <= high:
-                    return hits, (
-                        f"it scored a row {score}, where {scale.report(scores[row]):.9g} was due. "
+                values.append(math.nan if score is None else tolerance.value(score))
+                low, high = tolerance.interval(due, size, self.rows.longest)
+                if not low <= values[-1] <= high:
+                    return (
+                        f"it scored a row {score}, where {scale.report(due):.9g} was due. "
                         "Declare its scale and precision; `rankproof infer` finds them."
                     )
-                scores[row] = value
-        low, high = tolerance.interval(cut, size, self.rows.longest)
-        edge = cut if self.traits.approximate else low if sign > 0 else high
-        margin = self._rounding(cut, size)
-        if min(sign * score for score in scores) < sign * edge - margin:
-            return hits, ""
-        return hits, (
-            f"all {len(ids):,} rows that it returned tie with the last hit, or nearly. "
+        if any(sign * value < sign * edge for value in values):
+            return ""
+        return (
+            f"all {len(true):,} rows that it returned tie with the last hit, or nearly. "
             "Remove duplicates, or raise limit."
         )
 
-    def _rounding(self, cut: float, size: float) -> float:
-        """How far a plain float64 score can lie from the exact one."""
-        plain = Tolerance(self.request.metric, len(self.query), "float64")
-        return plain.interval(cut, size, self.rows.longest)[1] - cut
-
-    def _plain_scores(self, matrix: Matrix) -> list[float]:
-        if self.request.metric == "l2":
-            scores = lengths(matrix - self.query)
-        elif self.request.metric == "dot":
-            scores = np.vecdot(matrix, self.query)
-        else:
-            scores = np.vecdot(unit_rows(matrix), unit_rows(self.query))
-        return list(scores.tolist())
-
-    def _rank(self, ids: list[Id], matrix: Matrix) -> list[Hit]:
+    def _search_all(self, pool: Collection[Id]) -> list[Hit]:
+        ids, matrix = self.rows.vectors(pool)
         index = Index(matrix, ids, self.request.metric, max_dim=self.traits.max_dim)
         return index.search(self.query, self.request.k, self.request.threshold)
