@@ -24,6 +24,7 @@ from rankproof.files import (
     streaming,
     survey_shard,
 )
+from rankproof.files.fingerprints import fingerprints
 from rankproof.files.formats import text
 from tests.files.samples import FORMATS, IDS, NAMED, VECTORS, save, write
 
@@ -112,7 +113,7 @@ def test_an_id_repeated_across_shards_is_refused(tmp_path, read, last):
 
 def test_equal_fingerprints_alone_are_no_repeat(tmp_path, read):
     ids = [1, 2**64 + 1, 2**61]
-    assert len(set(repeats.fingerprints(ids))) == len(set(repeats.local_fingerprints(ids))) == 2
+    assert len(set(fingerprints(ids))) == 2
     write_ids(tmp_path, ids[:1], ids[1:])
     assert read(tmp_path)[0] == ids
 

@@ -4,11 +4,12 @@
 vectors (`vectors`, `streaming`), as results, or as a score log.
 """
 
+from rankproof.files.alignment import align_results
 from rankproof.files.atomic import atomic_write
 from rankproof.files.formats import list_shards, source_bytes
 from rankproof.files.formats.hdf5 import stated_metric
 from rankproof.files.options import ReadOptions, Skipped
-from rankproof.files.results import RankedLists, align_results, read_results
+from rankproof.files.results import RankedLists, read_results
 from rankproof.files.score_logs import ScoreLog, read_score_log
 from rankproof.files.sources import Source
 from rankproof.files.streaming import (

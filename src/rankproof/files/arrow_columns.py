@@ -11,11 +11,12 @@ from rankproof.files.numerals import BRACKETS, has_plain_commas
 
 
 def _plain(column: Column) -> Any:
-    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if isinstance(column, pa.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     return column.storage if isinstance(column, pa.ExtensionArray) else column
 
 
-def _values(array: Any) -> NDArray[Any] | None:
+def as_array(array: Any) -> NDArray[Any] | None:
     """A view of the buffer. Arrow's own `to_numpy` imports pandas, which takes far longer."""
     kind = array.type
     letter = "f" if pa.types.is_floating(kind) else "i" if pa.types.is_signed_integer(kind) else "u"
@@ -25,17 +26,34 @@ def _values(array: Any) -> NDArray[Any] | None:
     return np.frombuffer(array.buffers()[1], f"{letter}{size}", len(array), array.offset * size)
 
 
+def as_integers(column: Column) -> NDArray[Any] | None:
+    return as_array(_plain(column)) if pa.types.is_integer(column.type) else None
+
+
+def as_texts(column: Column) -> tuple[bytes, NDArray[Any]] | None:
+    """The strings end to end and the offsets between them, unless one is missing or empty."""
+    array = _plain(column)
+    if array.type not in (pa.string(), pa.large_string()) or array.null_count or not len(array):
+        return None
+    _, bounds, data = array.buffers()
+    size = 4 if array.type == pa.string() else 8
+    offsets = np.frombuffer(bounds, f"i{size}", len(array) + 1, array.offset * size)
+    if not np.diff(offsets).all():
+        return None
+    return data[offsets[0] : offsets[-1]].to_pybytes(), offsets - offsets[0]
+
+
 def as_rows(column: Column) -> NDArray[Any] | list[Any]:
     """A matrix, if the column is all lists of numbers of one length. Otherwise, its cells."""
     array = _plain(column)
     values = None
     if isinstance(array, pa.FixedSizeListArray) and not array.null_count:
         dim = array.type.list_size
-        values = _values(array.values.slice(array.offset * dim, len(array) * dim))
+        values = as_array(array.values.slice(array.offset * dim, len(array) * dim))
     elif isinstance(array, pa.ListArray | pa.LargeListArray) and not array.null_count:
-        offsets = np.asarray(_values(array.offsets))
+        offsets = np.asarray(as_array(array.offsets))
         if not np.diff(offsets, 2).any():
-            values = _values(array.values.slice(offsets[0], offsets[-1] - offsets[0]))
+            values = as_array(array.values.slice(offsets[0], offsets[-1] - offsets[0]))
     return array.to_pylist() if values is None else values.reshape(len(array), -1)
 
 
@@ -54,7 +72,7 @@ def as_numbers(columns: list[Column], decimal_comma: bool) -> NDArray[Any] | Non
             joined = pa.concat_arrays([array.cast(pa.float64()) for array in arrays])
     except pa.ArrowException:
         return None
-    values = _values(joined)
+    values = as_array(joined)
     return None if values is None else np.ascontiguousarray(values.reshape(len(arrays), -1).T)
 
 
@@ -89,9 +107,9 @@ def parse_vectors(texts: list[str]) -> NDArray[Any] | None:
         fields = pc.split_pattern(array, ", " if ", " in texts[0] else ",")
     else:
         fields = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(array))
-    if np.diff(np.asarray(_values(fields.offsets)), 2).any():
+    if np.diff(np.asarray(as_array(fields.offsets)), 2).any():
         return None
     try:
-        return np.asarray(_values(_parsed(fields.values))).reshape(len(texts), -1)
+        return np.asarray(as_array(_parsed(fields.values))).reshape(len(texts), -1)
     except pa.ArrowInvalid:
         return None

@@ -30,7 +30,7 @@ class Scan:
     only: list[str] | None = None
     """The columns needed. A format may give more."""
 
-    def threads(self, bytes_each: int = 8 * BATCH_BYTES) -> int:
+    def threads(self, bytes_each: int = 4 * BATCH_BYTES) -> int:
         """How many batches may be worked on at once, within about a block's worth of memory."""
         most = min(os.cpu_count() or 1, _MOST_THREADS)
         return most if self.block_bytes is None else min(most, self.block_bytes // bytes_each)
@@ -46,6 +46,8 @@ class Batch:
     """The format has no types, so "12" may be a number."""
     settled: bool = False
     """The format fixes what each column means, so the column options don't apply."""
+    from_text: bool = False
+    """The width of its numbers is the parser's choice, and not the file's."""
     headerless: bool = False
     decimal_comma: bool = False
     """The file's dialect says that "1,234" is a fraction."""
@@ -58,6 +60,10 @@ class Batch:
     def place(self, row: int, item_id: object = None) -> str:
         known = "" if item_id is None else f" (id {describe_id(item_id)})"
         return f"{self.file}, row {self.start + row:,}{known}"
+
+    def column(self, name: str) -> Column:
+        """In JSON Lines, a column that the first batch had may be missing from a later one."""
+        return self.columns[name] if name in self.columns else [None] * self.size
 
     def without(self, used: Container[str | None]) -> "Batch":
         return replace(self, columns={n: c for n, c in self.columns.items() if n not in used})

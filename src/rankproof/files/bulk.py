@@ -7,10 +7,8 @@ import msgspec
 import numpy as np
 
 from rankproof.contract import Matrix
-from rankproof.files import options
-from rankproof.files.numerals import (
-    has_plain_commas,
-)
+from rankproof.files.numerals import has_plain_commas, is_number
+from rankproof.files.options import worth_arrow
 
 _PACKED_FLOAT = np.dtype([("tag", "u1"), ("value", ">f8")])
 _FLOAT_TAG = 0xCB
@@ -54,17 +52,30 @@ def in_bulk(column: list[Any], max_dim: int) -> Matrix | None:
             return floats
         with suppress(msgspec.ValidationError):  # Some are integers.
             return _as_floats(msgspec.convert(column, list[list[_Exact]]))
-    if kinds != {str} or not any(mark in column[0] for mark in ", "):
+    if kinds != {str}:
         return None
     lengths = list(map(len, column))
     if max(lengths) > longest_text(max_dim):
         return None
-    if sum(lengths) >= options.WORTH_ARROW:
+    if not any(mark in column[0] for mark in ", "):
+        return _from_base64(column) if len(set(lengths)) == 1 else None
+    if worth_arrow(sum(lengths)):
         from rankproof.files.arrow_columns import parse_vectors
 
         return parse_vectors(column)
     decoded = list(map(near_json, column))
     return None if None in decoded else _as_floats(decoded)
+
+
+def _from_base64(texts: list[str]) -> Matrix | None:
+    try:
+        rows = msgspec.convert(texts, list[bytes])
+    except (msgspec.ValidationError, UnicodeError):
+        return None
+    size = len(rows[0])
+    if not size or size % 4 or set(map(len, rows)) != {size} or is_number(texts[0]):
+        return None
+    return np.frombuffer(bytearray().join(rows), "<f4").reshape(len(rows), -1)
 
 
 def near_json(text: str) -> list[float] | None:

@@ -9,14 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankproof.contract import InvalidInput, Matrix, as_matrix, describe_id
-from rankproof.files.batch import SAMPLE_ROWS, Batch, Column, cells, is_arrow, is_blank
+from rankproof.files.batch import SAMPLE_ROWS, Batch, cells, is_arrow, is_blank
 from rankproof.files.bulk import in_bulk, longest_text, near_json
-from rankproof.files.numerals import (
-    ambiguous_number,
-    parse_cell,
-    parse_number,
-    parse_vector,
-)
+from rankproof.files.numerals import ambiguous_number, parse_cell, parse_number, parse_vector
 
 Faults = dict[int, InvalidInput]
 """Errors by row. A message goes after the row's place, so it starts with ": "."""
@@ -30,8 +25,8 @@ def to_matrix(
     """The vectors in one column, or spread over several. A row with a fault holds zeros."""
     if len(columns) > 1:
         matrix, faults = to_numbers(batch, columns)
-        return _narrowed(matrix) if batch.untyped else matrix, faults
-    column = batch.columns.get(columns[0], [None] * batch.size)
+        return _narrowed(matrix) if batch.from_text else matrix, faults
+    column = batch.column(columns[0])
     if is_arrow(column):
         from rankproof.files.arrow_columns import as_rows
 
@@ -39,6 +34,8 @@ def to_matrix(
     if isinstance(column, np.ndarray) and column.ndim == 2 and dim in (None, column.shape[1]):
         if column.dtype.kind not in "fiu":
             raise InvalidInput(f"{batch.file}: the vectors hold {column.dtype}, not numbers.", 2)
+        if batch.from_text:
+            return _narrowed(column.astype(np.float64, copy=False)), {}
         return column.astype(column.dtype.newbyteorder("="), copy=False), {}
     column = list(column)
     bulk = in_bulk(column, max_dim)
@@ -111,7 +108,7 @@ def _from_text(text: str, max_dim: int) -> Any:
 
 def to_numbers(batch: Batch, columns: list[str]) -> tuple[Matrix, Faults]:
     """The numbers in columns that have one in each cell."""
-    stored: list[Column] = [batch.columns.get(name, [None] * batch.size) for name in columns]
+    stored = list(map(batch.column, columns))
     if all(map(is_arrow, stored)):
         from rankproof.files.arrow_columns import as_numbers
 

@@ -43,7 +43,7 @@ def read_metadata(batches: list[Batch]) -> dict[str, list[Any]]:
 
 
 def _cells(batch: Batch, name: str) -> list[Any]:
-    column = batch.columns.get(name, [None] * batch.size)
+    column = batch.column(name)
     return (
         list(map(_from_arrow, cells(column)))
         if is_arrow(column)

@@ -1,5 +1,6 @@
 """What a caller can ask of a reader, and the limits that every reader keeps."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -48,3 +49,7 @@ class ReadOptions:
 
 
 DEFAULTS = ReadOptions()
+
+
+def worth_arrow(characters: int) -> bool:
+    return characters >= (WORTH_ARROW >> 6 if "pyarrow" in sys.modules else WORTH_ARROW)

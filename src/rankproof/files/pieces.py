@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from rankproof.contract import InvalidInput, Matrix, Metric, as_matrix, invalid_rows, value_error
 from rankproof.files.batch import Batch, Scan
-from rankproof.files.formats import is_text, read_batches
-from rankproof.files.ids import IdType, Kind, as_type, batch_ids
+from rankproof.files.formats import is_parsed, read_batches
+from rankproof.files.ids import Ids, IdType, batch_ids
 from rankproof.files.layout import Layout, find_layout
 from rankproof.files.matrices import Faults, to_matrix
 from rankproof.files.numerals import Elided
@@ -29,8 +29,7 @@ class Piece:
     """A batch whose vectors are checked, but whose ids still wait for their type."""
 
     rest: Batch
-    ids: list[Any]
-    kind: Kind
+    ids: Ids
     matrix: Matrix
     faults: Faults
 
@@ -45,7 +44,7 @@ class Piece:
     def table(self, start: int, id_type: IdType, options: ReadOptions) -> VectorTable:
         """`start` is the number of the first row, counting earlier shards."""
         numbered = id_type == "rows"
-        ids = None if numbered else as_type(self.ids, id_type)
+        ids = None if numbered else self.ids.as_type(id_type)
         table = VectorTable(self.matrix, ids, [], start, numbered, None, [self.rest])
         if not self.faults:
             return table
@@ -77,20 +76,20 @@ def read_pieces(scan: Scan) -> Iterator[Piece]:
         if dim:
             convert = partial(_piece, layout=layout, dim=dim, options=scan.options)
             del piece, batch
-            yield from map_ahead(convert, batches, scan.threads() if is_text(scan.path) else 0)
+            yield from map_ahead(convert, batches, scan.threads() if is_parsed(scan.path) else 0)
 
 
 def _piece(batch: Batch, layout: Layout, dim: int | None, options: ReadOptions) -> Piece:
-    ids, kind = batch_ids(batch, layout.id)
+    ids = batch_ids(batch, layout.id)
     matrix, faults = to_matrix(batch, layout.vector, dim, options.max_dim)
     if len(faults) < batch.size:
         matrix = as_matrix(matrix, batch.place, max_dim=options.max_dim)
         if not options.keep_invalid:
             note_invalid(matrix, options.metric, faults)
     refuse_faults(faults, batch, ids, options)
-    if batch.untyped and len(layout.vector) > 1 and ids:
-        _refuse_totals(batch, ids[-1], matrix)
-    return Piece(batch.without({layout.id, *layout.vector}), ids, kind, matrix, faults)
+    if batch.untyped and len(layout.vector) > 1 and ids.values:
+        _refuse_totals(batch, ids.values[-1], matrix)
+    return Piece(batch.without({layout.id, *layout.vector}), ids, matrix, faults)
 
 
 def note_invalid(matrix: Matrix, metric: Metric, faults: Faults) -> None:
@@ -110,12 +109,12 @@ def _refuse_totals(batch: Batch, last_id: Any, matrix: Matrix) -> None:
             )
 
 
-def refuse_faults(faults: Faults, batch: Batch, ids: list[Any], options: ReadOptions) -> None:
+def refuse_faults(faults: Faults, batch: Batch, ids: Ids, options: ReadOptions) -> None:
     """Raise the first fault, unless its row may be skipped."""
     fatal = [row for row in faults if not options.skip_invalid or isinstance(faults[row], Elided)]
     if fatal:
         row, others = min(fatal), len(fatal) - 1
-        message = batch.place(row, ids[row] if ids else None) + faults[row].args[0]
+        message = batch.place(row, ids.values[row] if ids.values else None) + faults[row].args[0]
         if not isinstance(faults[row], Elided):
             more = f" At least {others:,} more {'row is' if others == 1 else 'rows are'} invalid."
             message += f"{more if others else ''} {_REMEDY}"

@@ -1,51 +1,22 @@
-"""Finding a repeated id among more ids than fit in memory.
-
-Each id leaves a 64-bit fingerprint. Equal fingerprints only raise a suspicion, which the caller
-settles by looking at the ids themselves.
-"""
+"""Finding a repeated id among more ids than fit in memory, by their fingerprints."""
 
 import tempfile
-from collections.abc import Callable, Iterator
-from hashlib import blake2b
-from typing import IO, Any
+from collections.abc import Iterator
+from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rankproof.files.ids import PLAIN_INTEGER
+from rankproof.files.fingerprints import Fingerprints
 
-Fingerprints = NDArray[np.uint64]
 _HELD = 1 << 21
 _PARTS = 1 << 10
-_SPREAD = np.uint64(0x9E3779B97F4A7C15)  # Odd, so multiplying by it merges no two integers.
-_MASK = 2**64 - 1
-
-
-def fingerprints(ids: list[Any]) -> Fingerprints:
-    """The same in every process, and the same for 12 as for "12"."""
-    if ids and isinstance(ids[0], int):
-        numbers = [item & _MASK for item in ids]
-    else:
-        numbers = list(map(_text_number, ids))
-    return np.array(numbers, np.uint64) * _SPREAD
-
-
-def local_fingerprints(ids: list[Any]) -> Fingerprints:
-    """Much faster, but only good within one process and for ids of one type."""
-    return np.fromiter(map(hash, ids), np.int64, len(ids)).view(np.uint64) * _SPREAD
-
-
-def _text_number(text: str) -> int:
-    if text[-1].isdigit() and PLAIN_INTEGER.fullmatch(text):
-        return int(text) & _MASK
-    return int.from_bytes(blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest())
 
 
 class Ledger:
-    """Fingerprints, kept in sorted runs in a temporary file once there are many."""
+    """Fingerprints, kept in sorted runs in a temporary file once there are more than `held`."""
 
-    def __init__(self, fingerprint: Callable[[list[Any]], Fingerprints], held: int = _HELD) -> None:
-        self.fingerprint = fingerprint
+    def __init__(self, held: int = _HELD) -> None:
         self._held = held
         self._pending: list[Fingerprints] = []
         self._pending_count = 0

@@ -55,7 +55,7 @@ def _piece(batch: Batch, path: str, options: ReadOptions) -> Piece:
     """Query, candidate and score side by side, so that they are skipped and joined as one row."""
     with explained(path):
         query, candidate, score, id_column = _columns(batch, options)
-    ids, kind = batch_ids(batch, id_column)
+    ids = batch_ids(batch, id_column)
     queries = to_matrix(batch, query, None, options.max_dim)
     candidates = to_matrix(batch, candidate, queries[0].shape[1] or None, options.max_dim)
     parts = {"query": queries, "candidate": candidates, "score": to_numbers(batch, [score])}
@@ -71,7 +71,7 @@ def _piece(batch: Batch, path: str, options: ReadOptions) -> Piece:
         raise InvalidInput(f"{batch.file}: the queries and candidates differ in dimension.", 1)
     rest = batch.without({*query, *candidate, score, id_column})
     joined = np.hstack([matrix for matrix, _ in parts.values()], dtype=np.float64)
-    return Piece(rest, ids, kind, joined, faults)
+    return Piece(rest, ids, joined, faults)
 
 
 def _columns(batch: Batch, options: ReadOptions) -> tuple[list[str], list[str], str, str | None]:

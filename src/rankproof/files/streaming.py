@@ -7,17 +7,17 @@ that could be integers.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from rankproof.contract.ids import repeated_id_error
+from rankproof.contract.ids import Id, repeated_id_error
 from rankproof.files.batch import Batch, Scan
+from rankproof.files.fingerprints import Fingerprints
 from rankproof.files.formats import is_text, list_shards, read_batches
-from rankproof.files.ids import IdType, Kind, as_type, batch_ids, id_type
+from rankproof.files.ids import Ids, IdType, Kind, batch_ids, id_type
 from rankproof.files.options import BATCH_BYTES, DEFAULTS, ReadOptions, Skipped
 from rankproof.files.pieces import Piece, SameDimension, layout_of, read_pieces
-from rankproof.files.repeats import Fingerprints, Ledger, fingerprints, local_fingerprints
+from rankproof.files.repeats import Ledger
 from rankproof.files.sources import Source
 from rankproof.files.table import VectorTable, join
 from rankproof.files.vectors import no_vectors_error, with_id_remedy
@@ -52,7 +52,7 @@ def stream_vectors(
 ) -> Iterator[VectorTable]:
     """`read_vectors` in blocks of about `block_bytes`. A repeated id is refused after the last."""
     paths = list_shards(source)
-    ledger, dimension = Ledger(local_fingerprints), SameDimension()
+    ledger, dimension = Ledger(), SameDimension()
     kinds: dict[Kind, str] = {}
     start = kept = 0
     skipped: Skipped | None = None
@@ -60,14 +60,13 @@ def stream_vectors(
     def tables(path: str) -> Iterator[VectorTable]:
         nonlocal start
         for piece in _bounded_pieces(path, options, block_bytes):
-            if not kinds and piece.kind in ("digits", "counter"):
-                for batch, _, kind in (found for one in paths for found in _read_ids(one, options)):
-                    kinds.setdefault(kind, batch.place(0))
-            kinds.setdefault(piece.kind, piece.rest.place(0))
+            if not kinds and piece.ids.kind in ("digits", "counter"):
+                for batch, ids in _read_ids(paths, options):
+                    kinds.setdefault(ids.kind, batch.place(0))
+            kinds.setdefault(piece.ids.kind, piece.rest.place(0))
             dimension.check(piece)
             if (wanted := id_type(kinds)) != "rows":
-                piece.ids = as_type(piece.ids, wanted)
-                ledger.add(ledger.fingerprint(piece.ids))
+                ledger.add(piece.ids.fingerprints(wanted))
             yield piece.table(start, wanted, options)
             start += piece.rest.size
 
@@ -78,23 +77,23 @@ def stream_vectors(
             yield block
     if not kept:
         raise no_vectors_error(source, skipped)
-    _refuse_repeats(ledger, paths, id_type(kinds), options)
+    _refuse_repeats(ledger, id_type(kinds), paths, id_type(kinds), options)
 
 
 def survey_shard(path: str, options: ReadOptions = DEFAULTS) -> Survey:
     """Count a shard's rows and fingerprint its ids, reading no vectors where the format allows."""
     rows, prints = 0, [np.empty(0, np.uint64)]
     kinds: dict[Kind, str] = {}
-    for batch, ids, kind in _read_ids(path, options):
+    for batch, ids in _read_ids([path], options):
         rows += batch.size
-        kinds.setdefault(kind, batch.place(0))
-        prints.append(fingerprints(ids))
+        kinds.setdefault(ids.kind, batch.place(0))
+        prints.append(ids.fingerprints("str"))  # Another shard may make them all text.
     return Survey(path, rows, kinds, np.concatenate(prints))
 
 
 def plan_shards(surveys: Iterable[Survey], options: ReadOptions = DEFAULTS) -> list[Shard]:
     """Number the rows, settle the ids' type and refuse repeats. `surveys` are in shard order."""
-    ledger, start = Ledger(fingerprints), 0
+    ledger, start = Ledger(), 0
     spans: list[tuple[str, int, int]] = []
     kinds: dict[Kind, str] = {}
     for survey in surveys:
@@ -105,7 +104,7 @@ def plan_shards(surveys: Iterable[Survey], options: ReadOptions = DEFAULTS) -> l
     if not start:
         raise no_vectors_error(spans[0][0], None)
     wanted = id_type(kinds)
-    _refuse_repeats(ledger, [path for path, _, _ in spans], wanted, options)
+    _refuse_repeats(ledger, "str", [path for path, _, _ in spans], wanted, options)
     return [Shard(*span, wanted) for span in spans]
 
 
@@ -137,7 +136,8 @@ def _bounded_pieces(path: str, options: ReadOptions, block_bytes: int) -> Iterat
     """A format's batches have sizes of their own, which may be above `block_bytes`."""
     for piece in read_pieces(Scan(path, options, block_bytes)):
         size = piece.rest.size
-        step = max(1, block_bytes // max(piece.matrix[0].nbytes, _ID_BYTES if piece.ids else 1))
+        row_bytes = max(piece.matrix[0].nbytes, _ID_BYTES if piece.ids.values else 1)
+        step = max(1, block_bytes // row_bytes)
         if size <= step:
             yield piece
             continue
@@ -149,7 +149,7 @@ def _bounded_pieces(path: str, options: ReadOptions, block_bytes: int) -> Iterat
             )
             span = range(at, rows.stop) if piece.faults else ()
             faults = {row - at: piece.faults[row] for row in span if row in piece.faults}
-            yield Piece(rest, piece.ids[rows], piece.kind, piece.matrix[rows], faults)
+            yield Piece(rest, piece.ids.part(rows), piece.matrix[rows], faults)
 
 
 def _blocks(tables: Iterable[VectorTable], block_bytes: int) -> Iterator[VectorTable]:
@@ -178,24 +178,27 @@ def _taken(pending: list[VectorTable]) -> VectorTable:
     return block
 
 
-def _read_ids(path: str, options: ReadOptions) -> Iterator[tuple[Batch, list[Any], Kind]]:
-    scan = Scan(path, options, BATCH_BYTES)
-    if first := next(read_batches(scan), None):
-        column = layout_of(first, scan).id
-        for batch in read_batches(replace(scan, only=[column] if column else [])):
-            yield batch, *batch_ids(batch, column)
+def _read_ids(paths: list[str], options: ReadOptions) -> Iterator[tuple[Batch, Ids]]:
+    for path in paths:
+        scan = Scan(path, options, BATCH_BYTES)
+        if first := next(read_batches(scan), None):
+            column = layout_of(first, scan).id
+            for batch in read_batches(replace(scan, only=[column] if column else [])):
+                yield batch, batch_ids(batch, column)
 
 
-def _refuse_repeats(ledger: Ledger, paths: list[str], wanted: IdType, options: ReadOptions) -> None:
+def _refuse_repeats(
+    ledger: Ledger, printed_as: IdType, paths: list[str], wanted: IdType, options: ReadOptions
+) -> None:
+    """Settle the ledger's suspicions by looking at the ids themselves."""
     if wanted == "rows":
         return
     for suspects in ledger.suspects():
-        places: dict[Any, str] = {}
-        for batch, raw, _ in (found for path in paths for found in _read_ids(path, options)):
-            ids = as_type(raw, wanted)
-            for row in np.flatnonzero(np.isin(ledger.fingerprint(ids), suspects)).tolist():
-                if ids[row] in places:
-                    raise with_id_remedy(
-                        repeated_id_error(batch.place(row), ids[row], places[ids[row]])
-                    )
-                places[ids[row]] = batch.place(row)
+        places: dict[Id, str] = {}
+        for batch, ids in _read_ids(paths, options):
+            rows = np.flatnonzero(np.isin(ids.fingerprints(printed_as), suspects)).tolist()
+            for row in rows:
+                item = ids.as_type(wanted)[row]
+                if item in places:
+                    raise with_id_remedy(repeated_id_error(batch.place(row), item, places[item]))
+                places[item] = batch.place(row)

@@ -64,7 +64,9 @@ def join(tables: list[VectorTable]) -> VectorTable:
     if joined.skipped:
         joined.kept = np.concatenate([table.rows() for table in tables]) - first.start
     if joined.skipped or not first.numbered:
-        joined.ids = [item for table in tables for item in table.id_list()]
+        joined.ids = []
+        for table in tables:
+            joined.ids += table.id_list()
     return joined
 
 

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from typing import TypeVar
 
 _In = TypeVar("_In")
@@ -11,20 +12,19 @@ _Out = TypeVar("_Out")
 def map_ahead(
     function: Callable[[_In], _Out], inputs: Iterable[_In], threads: int
 ) -> Iterator[_Out]:
-    """Like `map`, with a bounded number of results made early. The first needs no thread."""
+    """Like `map`, with a bounded number of results made early. A lone input needs no thread."""
     remaining = iter(inputs)
-    for first in remaining:
-        yield function(first)
-        if threads > 1:
-            break
-    for second in remaining:
-        from concurrent.futures import ThreadPoolExecutor
+    head = deque(islice(remaining, 2 if threads > 1 else 0))
+    if len(head) < 2:
+        yield from map(function, chain(head, remaining))
+        return
+    from concurrent.futures import ThreadPoolExecutor
 
-        with ThreadPoolExecutor(threads) as pool:
-            pending = deque([pool.submit(function, second)])
-            for item in remaining:
-                pending.append(pool.submit(function, item))
-                if len(pending) > threads:
-                    yield pending.popleft().result()
-            while pending:
+    with ThreadPoolExecutor(threads) as pool:
+        pending = deque(pool.submit(function, head.popleft()) for _ in range(2))
+        for item in remaining:
+            pending.append(pool.submit(function, item))
+            if len(pending) > threads:
                 yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

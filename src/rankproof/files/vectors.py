@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import accumulate
 
+import numpy as np
+
 from rankproof.contract import InvalidInput, as_ids
-from rankproof.files.batch import Batch, Scan
+from rankproof.files.batch import Scan
 from rankproof.files.formats import list_shards
-from rankproof.files.ids import Kind, as_type, id_type
+from rankproof.files.ids import IdType, Kind, id_type
 from rankproof.files.options import DEFAULTS, ROW_NUMBERS, ReadOptions, Skipped
 from rankproof.files.pieces import Piece, SameDimension, read_pieces
 from rankproof.files.sources import Source, shown
@@ -30,19 +32,16 @@ def gather(
     kinds: dict[Kind, str] = {}
     for piece in stream:
         dimension.check(piece)
-        kinds.setdefault(piece.kind, piece.rest.place(0))
+        kinds.setdefault(piece.ids.kind, piece.rest.place(0))
         if len(part := piece.take_vectors()):
             vectors.add(part, piece.rest.total or piece.rest.likely_total)
         pieces.append(piece)
     if not pieces:
         raise no_vectors_error(source, None)
     wanted = id_type(kinds)
-    batches = [piece.rest for piece in pieces]
-    starts = list(accumulate((batch.size for batch in batches), initial=0))
+    starts = list(accumulate((piece.rest.size for piece in pieces), initial=0))
     if unique and wanted != "rows":
-        for piece in pieces:
-            piece.ids = as_type(piece.ids, wanted)
-        _check_unique([item for piece in pieces for item in piece.ids], batches, starts)
+        _check_unique(pieces, wanted, starts)
     table = join([p.table(at, wanted, options) for p, at in zip(pieces, starts, strict=False)])
     if not len(table):
         raise no_vectors_error(source, table.skipped[0])
@@ -55,14 +54,16 @@ def read_queries(source: Source, options: ReadOptions = DEFAULTS) -> VectorTable
     return read_vectors(source, replace(options, role="queries"))
 
 
-def _check_unique(ids: list[object], batches: list[Batch], starts: list[int]) -> None:
+def _check_unique(pieces: list[Piece], wanted: IdType, starts: list[int]) -> None:
     def place(row: int) -> str:
         at = bisect_right(starts, row) - 1
-        return batches[at].place(row - starts[at])
+        return pieces[at].rest.place(row - starts[at])
 
-    if len(set(ids)) < len(ids):
+    prints = np.concatenate([piece.ids.fingerprints(wanted) for piece in pieces])
+    prints.sort()
+    if (prints[1:] == prints[:-1]).any():
         try:
-            as_ids(ids, place)
+            as_ids([item for piece in pieces for item in piece.ids.values], place)
         except InvalidInput as error:
             raise with_id_remedy(error) from None
 

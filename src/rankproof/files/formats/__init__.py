@@ -59,6 +59,11 @@ def is_text(path: str) -> bool:
     return suffixes(path)[0] in _TEXT
 
 
+def is_parsed(path: str) -> bool:
+    """Whether its batches are small and take work, which other cores can share."""
+    return is_text(path) or _BINARY.get(suffixes(path)[0]) == _BINARY[".parquet"]
+
+
 def read_batches(scan: Scan) -> Iterator[Batch]:
     """The batches of one file, none of them empty."""
     suffix, compression = suffixes(scan.path)

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from rankproof.contract import InvalidInput
@@ -55,6 +56,7 @@ def read_parquet(scan: Scan) -> Iterator[Batch]:
         else:
             batches = parquet.iter_batches(rows, columns=only, use_threads=local)
         for part in batches:
+            part.validate(full=True)  # Parquet's reader takes any bytes for a string.
             yield _batch(_columns(part), len(part), schema, start, total)
             start += len(part)
         if start != total:
@@ -122,5 +124,7 @@ def _batch(columns: dict[str, Any], size: int, schema: Any, start: int, total: i
         if isinstance(index, dict):
             labels = range(index["start"], index["stop"], index["step"])
             if total in (None, len(labels)) and start + size <= len(labels):
-                columns.setdefault(str(index["name"] or INDEX), list(labels[start : start + size]))
+                own = labels[start : start + size]
+                name = str(index["name"] or INDEX)
+                columns.setdefault(name, np.arange(own.start, own.stop, own.step))
     return Batch(columns, size, total=total)

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from itertools import chain
 
 from rankproof.contract import InvalidInput
-from rankproof.files import options
 from rankproof.files.batch import Batch, Column, Scan
 from rankproof.files.formats.dialect import Dialect, Record, find_dialect, records, rejoined
 from rankproof.files.formats.text import split_lines, text_chunks
+from rankproof.files.options import worth_arrow
 from rankproof.files.threads import map_ahead
 
 
@@ -35,6 +35,7 @@ def read_delimited(scan: Scan, delimiters: str = ",;\t|") -> Iterator[Batch]:
                 {name: cells for name, cells in zip(dialect.columns, columns, strict=True) if name},
                 len(columns[0]),
                 untyped=True,
+                from_text=True,
                 headerless=dialect.headerless,
                 decimal_comma=dialect.delimiter == ";",
             )
@@ -42,7 +43,7 @@ def read_delimited(scan: Scan, delimiters: str = ",;\t|") -> Iterator[Batch]:
 
 def _split_regular(chunk: str, delimiter: str, width: int) -> list[Column]:
     """The columns of a large chunk in which every line is one full row. Otherwise, none."""
-    if len(chunk) < options.WORTH_ARROW or not width or delimiter == " ":
+    if not worth_arrow(len(chunk)) or not width or delimiter == " ":
         return []
     import pyarrow as pa
     import pyarrow.csv as arrow_csv

@@ -20,7 +20,7 @@ from rankproof.files.formats.json_values import (
 from rankproof.files.formats.records import is_embedding, record_batch
 from rankproof.files.formats.text import text_chunks
 from rankproof.files.ids import kind_of
-from rankproof.files.options import MAX_DOCUMENT_BYTES, MAX_JSON_ROW_BYTES
+from rankproof.files.options import MAX_DOCUMENT_BYTES, MAX_JSON_ROW_BYTES, worth_arrow
 from rankproof.files.sources import suffixes
 
 _ENVELOPES = names.VECTORS | {"data", "results", "items", "records", "rows", "points", "documents"}
@@ -33,7 +33,7 @@ def read_json(scan: Scan) -> Iterator[Batch]:
     chunks = text_chunks(scan.path, MAX_JSON_ROW_BYTES if named_lines else MAX_DOCUMENT_BYTES)
     head = [next(chunks, ""), next(chunks, "")]
     is_lines = _is_lines(head[0], head[1], named_lines)
-    every = chain((head.pop(0) for _ in range(2)), chunks)
+    every = chain(filter(None, head), chunks)
     return _read_lines(every, scan) if is_lines else _read_document(_whole(every), scan)
 
 
@@ -47,12 +47,19 @@ def _is_lines(chunk: str, following: str, named_lines: bool) -> bool:
     return named_lines and first.strip() not in ("[", "{") and not first.startswith("[{")
 
 
-def _read_lines(chunks: Iterable[str], scan: Scan) -> Iterator[Batch]:
-    number = 1
-    for chunk in chunks:
-        records, count = parse_lines(chunk, number)
+def _read_lines(chunks: Iterator[str], scan: Scan) -> Iterator[Batch]:
+    first, number = next(chunks, ""), 1
+    parsed: Iterable[tuple[str, Batch | None]]
+    if worth_arrow(len(first)):
+        from rankproof.files.formats.json_arrow import regular_batches
+
+        parsed = regular_batches(first, chunks, scan)
+    else:
+        parsed = ((chunk, None) for chunk in chain([first], chunks))
+    for chunk, batch in parsed:
+        records, count = ([], batch.size) if batch else parse_lines(chunk, number)
         number += count
-        yield record_batch(records, scan)
+        yield batch or record_batch(records, scan)
 
 
 def _whole(chunks: Iterable[str]) -> bytearray:

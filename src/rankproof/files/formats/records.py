@@ -9,25 +9,37 @@ from rankproof.files.formats.json_values import check_nesting
 
 
 def record_batch(records: list[Any], scan: Scan, *, untyped: bool = False) -> Batch:
-    are_objects = set(map(type, records)) == {dict}
-    rows, keys = records, _keys(records) if are_objects else []
-    if not are_objects or "custom_id" in keys or "data" in keys:
-        rows = [row for record in records for row in _as_rows(record, scan)]
-        keys = _keys(rows)
-    columns = {name: [row.get(name) for row in rows] for name in keys}
+    plain = are_plain(records)
+    rows = records if plain else [row for record in records for row in _as_rows(record, scan)]
+    columns = {name: [row.get(name) for row in rows] for name in keys_of(rows)}
     for name, column in columns.items():
         if names.key(name) not in names.VECTORS:  # A vector's own check refuses any nesting.
             check_nesting(column)
-    return Batch(columns, len(rows), untyped, settled=dict not in map(type, records))
+    return Batch(
+        columns, len(rows), untyped, settled=dict not in map(type, records), from_text=True
+    )
 
 
-def _keys(rows: list[dict[str, Any]]) -> list[str]:
+def are_plain(records: list[Any]) -> bool:
+    """Whether each is an object that is one row, as an OpenAI response is not."""
+    return set(map(type, records)) == {dict} and not any(map(_is_response, records))
+
+
+def _is_response(record: dict[str, Any]) -> bool:
+    return _is_batch_output(record) or ("data" in record and bool(_embeddings(record)))
+
+
+def _is_batch_output(record: dict[str, Any]) -> bool:
+    return "custom_id" in record and ("response" in record or "error" in record)
+
+
+def keys_of(rows: list[dict[str, Any]]) -> list[str]:
     return list(dict.fromkeys(chain.from_iterable(rows)))
 
 
 def _as_rows(record: Any, scan: Scan) -> list[dict[str, Any]]:
     if isinstance(record, dict):
-        if "custom_id" in record and ("response" in record or "error" in record):
+        if _is_batch_output(record):
             return _batch_output(record)
         return _embeddings(record) or [record]
     if scan.options.role == "results":
