@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from rankproof.contract import MAX_DIM, Metric, SetupError, direction
+from rankproof.judging.scales import SCALES as SCALES
+from rankproof.judging.scales import ScoreScale as ScoreScale
 
 _Count = Annotated[int, msgspec.Meta(gt=0)]
 _Error = Annotated[float, msgspec.Meta(gt=0)]
@@ -27,27 +29,6 @@ class Capability(StrEnum):
     WAIT = "wait"  # wait() returns once earlier writes are visible
     INDEX_PROOF = "index-proof"  # index_used() says whether the last search used the index
     ARRAYS = "arrays"  # vectors may be passed as NumPy rows, not only as lists
-
-
-class ScoreScale(msgspec.Struct, frozen=True):
-    """A documented score: `offset + slope * value`, where the value may be squared first."""
-
-    offset: float = 0.0
-    slope: float = 1.0
-    squared: bool = False
-
-    def report(self, value: Any) -> Any:
-        """What the engine should report for a metric value, or an array of them."""
-        return self.offset + self.slope * (value * value if self.squared else value)
-
-
-SCALES = {
-    "score": ScoreScale(),
-    "-score": ScoreScale(slope=-1.0),
-    "1-score": ScoreScale(1.0, -1.0),
-    "(1+score)/2": ScoreScale(0.5, 0.5),
-    "score^2": ScoreScale(squared=True),
-}
 
 
 class Traits(msgspec.Struct, frozen=True, kw_only=True):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankproof.contract import InvalidInput, Matrix, Metric
-from rankproof.engines.traits import ScoreScale
+from rankproof.judging.scales import ScoreScale
 
 Format = Literal["float64", "float32", "float16", "bfloat16", "int8"]
 Precision = Format | float
