@@ -74,12 +74,12 @@ def score(metric: Metric, query: Exact, candidate: Exact) -> float:
     denominator = q_denominator * c_denominator
     if metric == "l2":
         gaps = [a * c_denominator - b * q_denominator for a, b in zip(q, c, strict=True)]
-        return _square_root(_dot(gaps, gaps), denominator**2)
+        return square_root(_dot(gaps, gaps), denominator**2)
     product = _dot(q, c)
     if metric == "dot":
-        size = _quotient(abs(product), denominator)
+        size = quotient(abs(product), denominator)
     else:
-        size = _square_root(product**2, _dot(q, q) * _dot(c, c))
+        size = square_root(product**2, _dot(q, q) * _dot(c, c))
     return size if product >= 0 else 0.0 - size  # Never -0.0.
 
 
@@ -87,14 +87,14 @@ def _dot(left: list[int], right: list[int]) -> int:
     return int(sum(map(mul, left, right)))
 
 
-def _quotient(numerator: int, denominator: int) -> float:
+def quotient(numerator: int, denominator: int) -> float:
     try:
         return numerator / denominator  # Python rounds this correctly, subnormals included.
     except OverflowError:
         return math.inf
 
 
-def _square_root(numerator: int, denominator: int) -> float:
+def square_root(numerator: int, denominator: int) -> float:
     # Take the root to 64 bits or more, and set its last bit if anything was cut off. It then lies
     # on the same side of every 53-bit rounding boundary as the true root.
     shift = max(0, 65 + (denominator.bit_length() - numerator.bit_length()) // 2)
@@ -102,4 +102,4 @@ def _square_root(numerator: int, denominator: int) -> float:
     root = math.isqrt(scaled // denominator)
     if root * root * denominator != scaled:
         root |= 1
-    return _quotient(root, 1 << shift)
+    return quotient(root, 1 << shift)

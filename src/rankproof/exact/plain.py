@@ -4,9 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankproof.contract import Matrix, Metric, Request, Vector, direction, reference, unit_rows
+from rankproof.exact.limbs import limb_scores
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.int64]
+
+_LIMBS_FROM = 256  # Elements. Fewer are scored sooner one by one.
+_BLOCK_ELEMENTS = 2**16
 
 
 class PlainScorer:
@@ -47,7 +51,18 @@ class PlainScorer:
 
 
 def exact_scores(query: Vector, vectors: Matrix, metric: Metric) -> list[float]:
-    """The reference's score for each row. Identical rows are scored once."""
+    """The reference's score for each row."""
+    if vectors.size < _LIMBS_FROM:
+        return _one_by_one(query, vectors, metric)
+    step, scores = _BLOCK_ELEMENTS // len(query) + 1, []
+    for start in range(0, len(vectors), step):
+        block = vectors[start : start + step]
+        scores += limb_scores(query, block, metric) or _one_by_one(query, block, metric)
+    return scores
+
+
+def _one_by_one(query: Vector, vectors: Matrix, metric: Metric) -> list[float]:
+    """Identical rows are scored once."""
     exact_query = reference.exact(query)
     known: dict[bytes, float] = {}
     scores = []
