@@ -25,6 +25,15 @@ def parse(setup):
     return name, options
 
 
+def where_vss_loads(*setups):
+    """DuckDB fetches its `vss` extension from its own site, so no package brings it."""
+    try:
+        load_engine("duckdb", {"index": "hnsw"})
+    except SetupError:
+        return ()
+    return setups
+
+
 def load(setup, **overrides):
     name, options = parse(setup)
     return load_engine(name, options, metric=options.pop("metric", None), **overrides)

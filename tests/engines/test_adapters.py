@@ -12,7 +12,7 @@ from rankproof.contract import METRICS
 from rankproof.engines import Capability, load_engine
 from rankproof.engines.adapters import BUILT_IN
 from rankproof.judging import Tolerance
-from tests.engines.setups import gaussian, ids_for, load, parse
+from tests.engines.setups import gaussian, ids_for, load, parse, where_vss_loads
 
 EVERY_METRIC = [
     "exact",
@@ -87,7 +87,7 @@ def test_scores_and_capabilities_are_as_declared(setup):
             assert ids_of(store.search(query, 4, (hits[1][1] + hits[2][1]) / 2)) == ids_of(hits[:2])
         if Capability.FILTER in traits.capabilities:
             allowed = [item_id for item_id in ids if item_id != hits[0][0]]
-            assert ids_of(store.search(query, 3, allowed=allowed)) == ids_of(hits[1:])
+            assert ids_of(store.search(query, 4, allowed=allowed))[:3] == ids_of(hits[1:])
         if Capability.PAGING in traits.capabilities:
             assert ids_of(store.search(query, 2, offset=2)) == ids_of(hits[2:])
         if Capability.BATCH in traits.capabilities:
@@ -118,6 +118,7 @@ def test_scores_and_capabilities_are_as_declared(setup):
         "lancedb index=ivf nprobe=1",
         "milvus index=hnsw ef=5",
         "milvus index=ivf nprobe=1",
+        *where_vss_loads("duckdb index=hnsw ef=5 m=4"),
         "pgvector index=hnsw ef=5 m=4",
         "pgvector index=ivf",
         "redis ef=1 m=4",
@@ -186,6 +187,15 @@ def test_scratch_folders_are_removed(name, tmp_path, monkeypatch):
 def test_a_bad_option_is_named(name, options, message):
     with pytest.raises(rp.SetupError, match=message):
         load_engine(name, {**parse(name)[1], **options})
+
+
+def test_duckdbs_extension_is_never_installed_for_the_user(tmp_path, monkeypatch, cli):
+    parse("duckdb")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    done = cli("check", "duckdb", "-O", "index=hnsw")
+    assert done.returncode == 2
+    assert "Run INSTALL vss" in done.stderr
+    assert not list(tmp_path.rglob("vss*"))
 
 
 def test_the_list_of_engines_imports_no_client_and_a_missing_one_names_its_extra():

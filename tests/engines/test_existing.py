@@ -262,6 +262,33 @@ def test_a_postgres_index_gives_the_metric_and_takes_ef(postgres):
             assert store.index_used() == approximate
 
 
+@pytest.mark.parametrize(
+    ("stored", "cast", "method"),
+    [
+        ("vector(8)", "halfvec(8)", "hnsw"),
+        ("vector", "vector(8)", "ivfflat"),
+        ("real[]", "vector(8)", "hnsw"),
+    ],
+)
+def test_a_postgres_index_on_a_cast_is_used(postgres, stored, cast, method):
+    db, options = postgres
+    db.execute(f'ALTER TABLE {QUOTED} ALTER "a %s" TYPE {stored}')
+    index, operators = f"CREATE INDEX ON {QUOTED} USING {method}", cast.replace("(8)", "_ip_ops")
+    db.execute(f'{index} (("a %s"::{cast}) {operators})')
+    db.execute(f'{index} ((subvector("a %s"::vector, 1, 4)::vector(4)) vector_cosine_ops)')
+    options["url"] += "?options=-cenable_seqscan%3Doff"
+    search = {"ef": "300"} if method == "hnsw" else {"nprobe": "99"}
+    engine = load_engine("pgvector", options | search)
+    assert (engine.traits.metric, engine.traits.approximate) == ("dot", True)
+    assert engine.traits.precision == ("float16" if "half" in cast else "float32")
+    truth = rp.Index(VECTORS, NUMBERS, "dot").search(QUERY, 3)
+    with engine.open_existing() as store:
+        assert store.search(QUERY, 3) == [(i, pytest.approx(-s, abs=0.01)) for i, s in truth]
+        assert store.index_used()
+        assert store.fetch(NUMBERS[:1])[0][1].tolist() == VECTORS[0].tolist()
+    assert_reads_and_searches(load_engine("pgvector", options | {"index": "flat"}), "dot", NUMBERS)
+
+
 def test_postgres_itself_refuses_writes_to_an_existing_table(postgres):
     from rankproof.engines.adapters.pgvector import Pgvector
 

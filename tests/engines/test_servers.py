@@ -13,10 +13,11 @@ import pytest
 import rankproof as rp
 from rankproof.engines import load_engine
 from tests import servers
-from tests.engines.setups import gaussian
+from tests.engines.setups import gaussian, ids_for
 from tests.servers import PASSWORD
 
 need = pytest.importorskip
+pytestmark = pytest.mark.filterwarnings("ignore:Local mode", "ignore:Api key is used with an")
 
 
 @contextmanager
@@ -60,22 +61,49 @@ def chroma(folder):
 
 @contextmanager
 def milvus(folder):
-    manager = need("milvus_lite.server_manager").server_manager_instance
-    url = manager.start_and_get_uri(str(folder / "server.db"))
-    client = need("pymilvus").MilvusClient(url)
-    client.create_collection("items", 2)
-    client.insert("items", [{"id": 1, "vector": [1.0, 2.0]}])
-    yield url, lambda: (client.list_collections(), client.get("items", [1])[0]["vector"])
-    client.close()
-    manager.release_server(str(folder / "server.db"))
+    pymilvus, port = need("pymilvus"), servers.free_port()
+    command = [Path(sys.executable).with_name("milvus-lite"), "server", "--data-dir", "data"]
+    command += ["--host", "127.0.0.1", "--port", str(port)]
+    url = f"http://127.0.0.1:{port}"
+
+    def connect():
+        socket.create_connection(("127.0.0.1", port)).close()
+
+    with servers.running(command, connect, folder, signal.SIGKILL):
+        client = pymilvus.MilvusClient(url)
+        client.create_collection("items", 2)
+        client.insert("items", [{"id": 1, "vector": [1.0, 2.0]}])
+        yield url, lambda: (client.list_collections(), client.get("items", [1])[0]["vector"])
+        client.close()
 
 
-STARTERS = {"pgvector": postgres, "redis": redis, "chroma": chroma, "milvus": milvus}
-EXISTING = {
-    "pgvector": "table",
-    "redis": "collection",
-    "chroma": "collection",
-    "milvus": "collection",
+def qdrant_rest(api_key=None):
+    need("qdrant_client")
+    from tests.engines.qdrant_rest import serving
+
+    return serving(api_key)
+
+
+@contextmanager
+def qdrant(_):
+    models = need("qdrant_client").models
+    with qdrant_rest() as rest:
+        rest.db.create_collection("items", models.VectorParams(size=2, distance="Dot"))
+        rest.db.upsert("items", [models.PointStruct(id=1, vector=[1.0, 2.0])])
+
+        def contents():
+            with rest.lock:
+                return rest.db.get_collections(), rest.db.scroll("items", with_vectors=True)
+
+        yield rest.url, contents
+
+
+STARTERS = {
+    "pgvector": postgres,
+    "redis": redis,
+    "chroma": chroma,
+    "milvus": milvus,
+    "qdrant": qdrant,
 }
 
 
@@ -90,8 +118,9 @@ def test_work_is_done_in_a_scratch_collection(server):
     name, url, contents = server
     before, engine = contents(), load_engine(name, {"url": url})
     with engine.open(4) as first, engine.open(4) as second:
-        first.upsert([("a", gaussian(1, 4)[0])])
-        assert [item_id for item_id, _ in first.search([1.0] * 4, 5)] == ["a"]
+        ids = ids_for(engine, 1)
+        first.upsert([(ids[0], gaussian(1, 4)[0])])
+        assert [item_id for item_id, _ in first.search([1.0] * 4, 5)] == ids
         assert second.search([1.0] * 4, 5) == []
         assert contents() != before
     assert contents() == before
@@ -100,7 +129,8 @@ def test_work_is_done_in_a_scratch_collection(server):
 def test_a_collection_on_a_server_is_read(server):
     name, url, contents = server
     before = contents()
-    with load_engine(name, {"url": url, EXISTING[name]: "items"}).open_existing() as store:
+    option = "table" if name == "pgvector" else "collection"
+    with load_engine(name, {"url": url, option: "items"}).open_existing() as store:
         ((item_id, vector, _),) = store.read()
         assert vector.tolist() == pytest.approx([1, 2], abs=0.01)
         assert store.search([1.0, 2.0], 5)[0][0] == item_id
@@ -188,11 +218,44 @@ def test_the_extension_is_never_installed_for_the_user():
         load_engine("pgvector", {"url": url})
 
 
-def test_a_chroma_server_that_goes_away_is_no_verdict_on_the_engine(tmp_path):
-    with chroma(tmp_path) as (url, _):
-        store = load_engine("chroma", {"url": url, "collection": "items"}).connect(None)
-    with pytest.raises(rp.SetupError, match="Can't use Chroma at"):
+@pytest.mark.parametrize("name", ["chroma", "milvus", "qdrant"])
+def test_a_server_that_goes_away_is_no_verdict_on_the_engine(name, tmp_path):
+    with STARTERS[name](tmp_path) as (url, _):
+        store = load_engine(name, {"url": url, "collection": "items"}).connect(None)
+    with pytest.raises(rp.SetupError, match=r"Can't use \w+ at .*: nothing answers there"):
         store.search([1.0, 0.0], 1)
+
+
+def test_qdrant_gets_its_key_and_no_output_does(cli):
+    with qdrant_rest(PASSWORD) as rest:
+        command = ["check", "qdrant", "-O", f"url={rest.url}", "--only", "ties-follow-id", "--json"]
+        done = cli(*command, "-O", f"api_key={PASSWORD}")
+        assert done.returncode == 1
+        assert PASSWORD not in done.stdout + done.stderr
+        with pytest.raises(rp.SetupError, match="access was denied"):
+            load_engine("qdrant", {"url": rest.url, "api_key": "wrong-key"})
+
+
+@pytest.mark.parametrize(
+    ("status", "cause"),
+    [(403, "access was denied"), (429, "limiting the rate"), (502, "it is unavailable")],
+)
+def test_a_proxy_that_turns_requests_away_is_no_verdict_on_the_engine(status, cause):
+    with qdrant_rest() as rest, load_engine("qdrant", {"url": rest.url}).open(2) as store:
+        rest.outage = status
+        with pytest.raises(rp.SetupError, match=cause):
+            store.search([1.0, 0.0], 1)
+        rest.outage = None
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_score_that_qdrants_client_cannot_parse_is_no_outage():
+    errors = need("qdrant_client.http.exceptions")
+    with qdrant_rest() as rest:
+        engine = load_engine("qdrant", {"url": rest.url}, metric="dot")
+        with engine.open(2) as store, pytest.raises(errors.ResponseHandlingException):
+            store.upsert([(1, [1e300, 0.0])])
+            store.search([1e300, 0.0], 1)
 
 
 def test_a_lost_connection_is_no_verdict_on_the_engine():

@@ -3,10 +3,10 @@
 import re
 import shutil
 import tempfile
-import uuid
 import weakref
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import wraps
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from rankproof.contract import SetupError
 from rankproof.engines.protocol import Item
+from rankproof.engines.python import new_scratch_name
 
 Hits = list[tuple[Any, Any]]
 Where = Mapping[str, Any] | None
@@ -84,6 +85,10 @@ class Adapter:
     def _id_column(self, given: str | None, names: Collection[str], key: str | None = None) -> str:
         return self._one_of("id_column", given or key or ("id" if "id" in names else None), names)
 
+    def _item(self, item_id: Any, vector: Any, metadata: Any) -> Item:
+        """A row that was read. Only an existing collection has metadata."""
+        return (item_id, vector, metadata or {}) if self.read_only else (item_id, vector)
+
     def _scratch_folder(self) -> str:
         folder = tempfile.mkdtemp(prefix="rankproof-")
         self._cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
@@ -112,7 +117,22 @@ def scratch_name(given: str | None = None) -> str:
     """A name to create and drop. rankproof gives one, so that it can clean up after a crash."""
     if given is not None and not re.fullmatch("rankproof_[0-9a-f]{12,32}", given):
         raise SetupError("scratch: rankproof names its own scratch collection. Leave it out.")
-    return given or f"rankproof_{uuid.uuid4().hex}"
+    return given or new_scratch_name()
+
+
+def one_query(search_many: Callable[..., list[Hits]]) -> Callable[..., Hits]:
+    """A `search` method with the parameters of `search_many`, for an engine that takes batches."""
+
+    @wraps(search_many)
+    def search(self: Any, query: Any, *settings: Any, **named: Any) -> Hits:
+        return search_many(self, [query], *settings, **named)[0]
+
+    return search
+
+
+def name_of(theirs: Any, names: Mapping[str, Any]) -> str | None:
+    """Our name for an engine's metric or number format."""
+    return next((name for name, value in names.items() if value == theirs), None)
 
 
 def floats(vectors: Any, dtype: Any = np.float32) -> NDArray[Any]:

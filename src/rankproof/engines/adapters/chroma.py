@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import starmap
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -16,10 +17,11 @@ from rankproof.engines.adapters.base import (
     choices,
     columns,
     floats,
+    one_query,
     pages,
     scratch_name,
 )
-from rankproof.engines.adapters.server import CONNECT_SECONDS, Watched, reaching
+from rankproof.engines.adapters.server import CONNECT_SECONDS, HTTP_OUTAGES, Watched, reaching
 from rankproof.engines.protocol import Item
 from rankproof.extras import require
 
@@ -60,9 +62,7 @@ class Chroma(Adapter):
         client: Any
         if url is not None:
             with reaching(self.title, url):
-                client = Watched(
-                    _remote_client(url, api_key), self.title, url, httpx.TransportError
-                )
+                client = Watched(_remote_client(url, api_key), self.title, url, _is_outage)
             self.version = f"server, client {self.version}"
         elif self.read_only:
             with self._opening(path) as folder:
@@ -84,7 +84,7 @@ class Chroma(Adapter):
                 embedding_function=None,
             )
         if url is not None:
-            self._collection = Watched(self._collection, self.title, url, httpx.TransportError)
+            self._collection = Watched(self._collection, self.title, url, _is_outage)
         self.scale = "score^2" if self.metric == "l2" else "1-score"
 
     def upsert(self, items: Sequence[Item]) -> None:
@@ -95,9 +95,6 @@ class Chroma(Adapter):
         self._has_deleted = True
         for page in pages(list(ids)):
             self._collection.delete(page)
-
-    def search(self, query: Any, k: int, allowed: Allowed = None, where: Where = None) -> Hits:
-        return self.search_many([query], k, allowed, where)[0]
 
     def search_many(
         self, queries: Any, k: int, allowed: Allowed = None, where: Where = None
@@ -113,13 +110,14 @@ class Chroma(Adapter):
         rows = zip(found["ids"], found["distances"], strict=True)
         return [list(zip(*row, strict=True)) for row in rows]
 
+    search = one_query(search_many)
+
     def read(self) -> Iterator[Item]:
         # Ids first: paging by offset would skip or repeat rows under concurrent writes.
         for ids in pages(self._collection.get(include=[])["ids"]):
             found = self._collection.get(ids, include=["embeddings", "metadatas"])
             rows = zip(found["ids"], floats(found["embeddings"]), found["metadatas"], strict=True)
-            for item_id, vector, metadata in rows:
-                yield (item_id, vector, metadata or {}) if self.read_only else (item_id, vector)
+            yield from starmap(self._item, rows)
 
     def fetch(self, ids: Sequence[str]) -> Iterator[Item]:
         for page in pages(list(ids)):
@@ -159,6 +157,14 @@ def _remote_client(url: str, api_key: str | None) -> Any:
     httpx.get(url, timeout=CONNECT_SECONDS)  # Chroma's own client would wait for ever.
     headers = {"x-chroma-token": api_key, "authorization": f"Bearer {api_key}"} if api_key else None
     return chromadb.HttpClient(url, headers=headers, settings=_quiet())
+
+
+def _is_outage(error: Exception) -> bool:
+    if isinstance(error, chromadb.errors.ChromaError):
+        return error.code() in HTTP_OUTAGES
+    if isinstance(error.__context__, httpx.HTTPStatusError):  # A proxy answered, and not Chroma.
+        return error.__context__.response.status_code in HTTP_OUTAGES
+    return isinstance(error, httpx.TransportError)
 
 
 def _drop(client: Any, name: str) -> None:

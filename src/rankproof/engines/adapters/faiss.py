@@ -15,6 +15,7 @@ from rankproof.engines.adapters.base import (
     Number,
     columns,
     floats,
+    one_query,
     pages,
 )
 from rankproof.engines.protocol import Item
@@ -93,11 +94,6 @@ class Faiss(Adapter):
         self._index.remove_ids(faiss.IDSelectorArray(keys) if self._kind == "ivf" else keys)
         self._ids -= gone
 
-    def search(
-        self, query: Any, k: int, threshold: float | None = None, allowed: Allowed = None
-    ) -> Hits:
-        return self.search_many([query], k, threshold, allowed)[0]
-
     def search_many(
         self, queries: Any, k: int, threshold: float | None = None, allowed: Allowed = None
     ) -> list[Hits]:
@@ -118,6 +114,8 @@ class Faiss(Adapter):
             list(zip(ids[row, hit].tolist(), scores[row, hit].tolist(), strict=True))
             for row, hit in enumerate(is_hit)
         ]
+
+    search = one_query(search_many)
 
     def read(self) -> Iterator[Item]:
         for rows in pages(self._rows):

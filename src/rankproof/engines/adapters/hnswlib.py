@@ -14,6 +14,7 @@ from rankproof.engines.adapters.base import (
     Number,
     columns,
     floats,
+    one_query,
     threads_for,
 )
 from rankproof.engines.protocol import Item
@@ -93,9 +94,6 @@ class Hnswlib(Adapter):
             with suppress(RuntimeError):  # The id is absent, which must not stop the others.
                 self._index.mark_deleted(item_id)
 
-    def search(self, query: Any, k: int, allowed: Allowed = None) -> Hits:
-        return self.search_many([query], k, allowed)[0]
-
     def search_many(self, queries: Any, k: int, allowed: Allowed = None) -> list[Hits]:
         if not self.approximate:
             k = min(k, self._index.get_current_count())
@@ -104,6 +102,8 @@ class Hnswlib(Adapter):
         return [
             list(zip(*row, strict=True)) for row in zip(ids.tolist(), scores.tolist(), strict=True)
         ]
+
+    search = one_query(search_many)
 
     def read(self) -> Iterator[Item]:
         return self.fetch(sorted(self._index.get_ids_list()))

@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from rankproof.engines.adapters.arrow import as_table, items_of
 from rankproof.engines.adapters.base import (
     INDEX_FROM,
     PAGE,
@@ -74,8 +75,7 @@ class Lancedb(Adapter):
 
     def upsert(self, items: Sequence[Item]) -> None:
         ids, vectors = columns(items)
-        cells = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
-        rows = pa.table({"id": pa.array(ids, pa.string()), "vector": cells})
+        rows = as_table(ids, vectors)
         if self._ids.isdisjoint(ids):  # A merge would join against the whole table.
             self._table.add(rows)
         else:
@@ -177,9 +177,4 @@ class Lancedb(Adapter):
     def _scan(self, request: Any, fields: list[str] | None = None) -> Iterator[Item]:
         wanted = [self._id, self._column, *(fields or ())]
         for batch in request.select(wanted).limit(None).to_batches(PAGE):
-            batch = batch.filter(batch[self._column].is_valid())
-            cells = batch[self._column].flatten().to_numpy(zero_copy_only=False)
-            parts = [batch[self._id].to_pylist(), cells.reshape(len(batch), self.dim)]
-            if fields is not None:
-                parts.append(batch.select(fields).to_pylist() or [{}] * len(batch))
-            yield from zip(*parts, strict=True)
+            yield from items_of(batch.select(wanted), fields)

@@ -3,6 +3,7 @@
 import atexit
 import json
 import logging
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -23,10 +24,12 @@ from rankproof.engines.adapters.base import (
     choices,
     floats,
     mostly_indexed,
+    name_of,
+    one_query,
     pages,
     scratch_name,
 )
-from rankproof.engines.adapters.server import CONNECT_SECONDS, reaching
+from rankproof.engines.adapters.server import CONNECT_SECONDS, Watched, reaching
 from rankproof.engines.protocol import Item
 from rankproof.extras import require
 
@@ -37,6 +40,7 @@ _INDEXES = {"flat": "FLAT", "hnsw": "HNSW", "ivf": "IVF_FLAT"}
 _SERVER_INDEXES_FROM = 1024  # Rows. A server scans a smaller segment, yet reports it as indexed.
 _PER_REQUEST = 1024
 _LARGEST_PAGE = 16_384
+_OUTAGE = re.compile(r"Fail connecting to server|UNAVAILABLE|UNAUTHENTICATED|PERMISSION_DENIED")
 
 
 class Milvus(Adapter):
@@ -60,12 +64,14 @@ class Milvus(Adapter):
         self._settings = self._numbers(ef=ef, nprobe=nprobe)
         self.capabilities = ["arrays", "batch", "filter", "paging", "read", "fetch", "index-proof"]
         self.read_only = collection is not None or path is not None
-        self._is_server, self._unindexed, self._released = url is not None, 0, False
+        self._url, self._is_server = url, url is not None
+        self._unindexed, self._released = 0, False
         for logger in ("pymilvus", "milvus_lite"):  # They log each error that they also raise.
             logging.getLogger(logger).setLevel(logging.CRITICAL)
         if url is not None:
             with reaching(self.title, url):
-                self._client, self.version = _server(url, token)
+                client, self.version = _server(url, token)
+            self._client: Any = self._watched(client)
         else:
             self._client = self._embedded(path)
             self.version = f"Lite {version('milvus-lite')}"
@@ -93,17 +99,6 @@ class Milvus(Adapter):
     def delete(self, ids: Sequence[str]) -> None:
         for page in pages(list(ids), _PER_REQUEST):
             self._client.delete(self._name, filter=self._among(page))
-
-    def search(
-        self,
-        query: Any,
-        k: int,
-        threshold: float | None = None,
-        allowed: Allowed = None,
-        where: Where = None,
-        offset: int = 0,
-    ) -> Hits:
-        return self.search_many([query], k, threshold, allowed, where, offset)[0]
 
     def search_many(
         self,
@@ -133,16 +128,19 @@ class Milvus(Adapter):
         )
         return [list(zip(hits.ids, hits.distances, strict=True)) for hits in found]
 
+    search = one_query(search_many)
+
     def read(self) -> Iterator[Item]:
         self._seal()
         # The iterator reads every page at the timestamp of the first.
         rows = self._client.query_iterator(self._name, _LARGEST_PAGE, output_fields=["*"])
+        rows = self._watched(rows)
         try:
             while page := rows.next():
                 for row in map(dict, page):
-                    item = row.pop(self._id), row.pop(self._column)
-                    if item[1] is not None:
-                        yield item[0], floats(item[1]), *[row] * self.read_only
+                    item_id, vector = row.pop(self._id), row.pop(self._column)
+                    if vector is not None:
+                        yield self._item(item_id, floats(vector), row)
         finally:
             rows.close()
 
@@ -160,6 +158,9 @@ class Milvus(Adapter):
         if not self.approximate or (self._is_server and rows < _SERVER_INDEXES_FROM):
             return False
         return mostly_indexed(max(self._unindexed, rows - index["indexed_rows"]), rows)
+
+    def _watched(self, client: Any) -> Any:
+        return client if self._url is None else Watched(client, self.title, self._url, _is_outage)
 
     def _embedded(self, path: str | None) -> Any:
         manager = require("milvus_lite.server_manager", "milvus").server_manager_instance
@@ -201,8 +202,7 @@ class Milvus(Adapter):
             self._client.flush(self._name)
             self._client.load_collection(self._name)
         index = self._index()
-        stored = next((name for name in _METRICS if _METRICS[name] == index["metric_type"]), None)
-        self.metric = self._stored_metric(stored, metric)
+        self.metric = self._stored_metric(name_of(index["metric_type"], _METRICS), metric)
         kind = index["index_type"]
         self._kind = "flat" if kind == "FLAT" else "ivf" if kind.startswith("IVF") else "hnsw"
         if kind not in _INDEXES.values():
@@ -221,6 +221,11 @@ class Milvus(Adapter):
 
     def _among(self, ids: Sequence[Any]) -> str:
         return f"{self._id} in {_literal(list(ids))}"
+
+
+def _is_outage(error: Exception) -> bool:
+    """The client has one class of error for everything, and puts gRPC's status in the text."""
+    return bool(_OUTAGE.search(str(error)))
 
 
 def _literal(value: Any) -> str:

@@ -24,8 +24,11 @@ from rankproof.engines.adapters.base import (
     any_of,
     choices,
     floats,
+    name_of,
+    pages,
     scratch_name,
 )
+from rankproof.engines.adapters.pgvector_catalog import CLASSES, VectorIndex, describe_table
 from rankproof.engines.adapters.server import CONNECT_SECONDS, reaching, server_url
 from rankproof.engines.protocol import Item
 from rankproof.extras import require
@@ -34,7 +37,6 @@ psycopg = require("psycopg", "pgvector")
 
 _OPERATORS = {"cosine": "<=>", "dot": "<#>", "l2": "<->"}
 _SCALES = {"cosine": "1-score", "dot": "-score", "l2": "score"}
-_CLASSES = {"cosine": "cosine_ops", "dot": "ip_ops", "l2": "l2_ops"}
 _TYPES = {"float32": "vector", "float16": "halfvec"}
 _MAX_HNSW_DIM = {"vector": 2000, "halfvec": 4000}
 _INTEGERS = ("int2", "int4", "int8")
@@ -46,20 +48,6 @@ _CASTS = dict.fromkeys((*_INTEGERS, "bool", "float8", "text"), "") | {
 
 _EXTENSION = """
 SELECT extversion, extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'vector'"""
-_RELATION = """
-SELECT c.oid, c.oid::regclass::text FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f')
-  AND (c.relname = $1 AND pg_table_is_visible(c.oid) OR n.nspname || '.' || c.relname = $1)"""
-_COLUMNS = """
-SELECT attname, typname, atttypid::regtype::text,
-  (attrelid, 'p', ARRAY[attnum]) IN (SELECT conrelid, contype, conkey FROM pg_constraint)
-FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
-WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
-_INDEXES = """
-SELECT amname, opcname FROM pg_index
-JOIN pg_opclass o ON o.oid = indclass[0] JOIN pg_am m ON m.oid = opcmethod
-JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
-WHERE indrelid = $1 AND attname = $2 AND indisvalid AND amname IN ('hnsw', 'ivfflat')"""
 
 
 class _VectorDumper(psycopg.adapt.Dumper):  # type: ignore[misc, name-defined]
@@ -119,8 +107,7 @@ class Pgvector(Adapter):
         self.max_dim = _MAX_HNSW_DIM[self._type] if self._kind == "hnsw" else 16_000
 
     def upsert(self, items: Sequence[Item]) -> None:
-        for page in range(0, len(items), PAGE):
-            rows = items[page : page + PAGE]
+        for rows in pages(items):
             values = ", ".join(f"(${2 * at + 1}, ${2 * at + 2}::vector)" for at in range(len(rows)))
             self._run(
                 f"INSERT INTO {self._table} VALUES {values} "
@@ -147,7 +134,8 @@ class Pgvector(Adapter):
             values.append(value)
             return f"${len(values)}"
 
-        distance = f"({self._column} {_OPERATORS[str(self.metric)]} $1::vector::{self._type})"
+        operator = _OPERATORS[str(self.metric)]
+        distance = f"({self._column}{self._cast} {operator} $1::vector::{self._type})"
         conditions = [f"{self._column} IS NOT NULL"]
         if threshold is not None:
             conditions.append(f"{distance} <= {bind(float(threshold))}")
@@ -169,8 +157,8 @@ class Pgvector(Adapter):
         self._run(f"DECLARE {cursor} NO SCROLL CURSOR WITH HOLD FOR {rows_wanted}")
         while rows := self._run(f"FETCH {PAGE} FROM {cursor}"):
             for item_id, vector, *fields in rows:
-                metadata = [dict(zip(self._fields, fields, strict=True))] * self.read_only
-                yield item_id, _decode(vector), *metadata
+                metadata = dict(zip(self._fields, fields, strict=True))
+                yield self._item(item_id, _decode(vector), metadata)
         self._run(f"CLOSE {cursor}")
 
     def fetch(self, ids: Sequence[Any]) -> list[Item]:
@@ -206,7 +194,7 @@ class Pgvector(Adapter):
         self.metric, self._kind = self.metric or "cosine", self._kind or "flat"
         self._table, self._type = f"pg_temp.{scratch_name()}", _TYPES[dtype]
         self._id = self._shown_id = "id"
-        self._column, self._id_type = "embedding", "text"
+        self._column, self._cast, self._id_type = "embedding", "", "text"
         self._fields: dict[str, str] = {}
         self._index_missing = self._kind != "flat"
         self._cleanup.callback(_drop, self._connection, self._table)
@@ -216,47 +204,43 @@ class Pgvector(Adapter):
         if self._index_missing:
             self._set("enable_sort", "off")  # Or the planner would scan so small a table.
 
-    def _open(self, table: str, column: str | None, id_column: str | None) -> None:
-        relations = self._run(_RELATION, table)
-        if not relations:
-            raise SetupError(f"pgvector: the database has no table {table!r}.")
-        oid, self._table = relations[0]
-        described = self._run(_COLUMNS, oid)
-        types = {name: kind for name, kind, _, _ in described}
-        vectors = [name for name, kind in types.items() if kind in _TYPES.values()]
+    def _open(self, name: str, column: str | None, id_column: str | None) -> None:
+        self._table, columns, indexes = describe_table(self._run, name)
+        indexed = {index.column for index in indexes}  # An array of floats may be, through a cast.
+        vectors = [n for n, each in columns.items() if each.type in _TYPES.values() or n in indexed]
         column = self._one_of("column", column, vectors)
-        key = next((name for name, _, _, is_key in described if is_key), None)
-        id_column = self._id_column(id_column, types, key)
-        self._column, self._type, self._id = (
-            self._quote(column),
-            types[column],
-            self._quote(id_column),
-        )
-        self._id_type = next(kind for name, _, kind, _ in described if name == id_column)
-        self.id_type = "int" if types[id_column] in _INTEGERS else "str"
+        key = next((n for n, each in columns.items() if each.is_key), None)
+        id_column = self._id_column(id_column, columns, key)
+        self._column, self._type, _, _ = columns[column]
+        self._id, id_type, self._id_type, _ = columns[id_column]
+        self.id_type = "int" if id_type in _INTEGERS else "str"
         self._shown_id = self._id if self.id_type == "int" else f"{self._id}::text"
         self._fields = {
-            name: self._quote(name) + _CASTS.get(kind, "::text")
-            for name, kind in types.items()
-            if name not in (*vectors, id_column)
+            field: each.quoted + _CASTS.get(each.type, "::text")
+            for field, each in columns.items()
+            if field not in (*vectors, id_column)
         }
-        self.precision = "float16" if self._type == "halfvec" else "float32"
         self.capabilities.append("where")
         first = self._run(f"{self._select()} LIMIT 1")
         self.dim = len(_decode(first[0][1])) if first else None
-        indexed = {
-            metric: method.removesuffix("flat")
-            for method, name in self._run(_INDEXES, oid, column)
-            for metric, suffix in _CLASSES.items()
-            if name.endswith(suffix)
-        }
-        self.metric = self.metric or min(indexed, default="cosine")
-        if self._kind == "flat" and self.metric in indexed:
-            self._set("enable_indexscan", "off")
-        elif self._kind not in (None, "flat", indexed.get(self.metric)):
-            raise SetupError(f"pgvector: {table} has no {self._kind} index for {self.metric}.")
-        self._kind = self._kind or indexed.get(self.metric, "flat")
+        self._use_index(name, [index for index in indexes if index.column == column])
+        self.precision = name_of(self._type, _TYPES)
+
+    def _use_index(self, table: str, indexes: list[VectorIndex]) -> None:
+        """Search as the best index that fits the options needs, or else scan."""
+        of_kind = [index for index in indexes if self._kind in (None, "flat", index.kind)]
+        self.metric = self.metric or (of_kind[0].metric if of_kind else "cosine")
+        index = next((index for index in of_kind if index.metric == self.metric), None)
         self._index_missing = False
+        if index is not None and self._kind != "flat":
+            self._kind, self._type, self._cast = index.kind, index.type, index.cast
+            return
+        if self._kind not in (None, "flat"):
+            raise SetupError(f"pgvector: {table} has no {self._kind} index for {self.metric}.")
+        if index is not None:
+            self._set("enable_indexscan", "off")
+        self._kind, self._type = "flat", "halfvec" if self._type == "halfvec" else "vector"
+        self._cast = f"::{self._type}"
 
     def _configure(self, iterative_scan: str | None) -> None:
         self._run("SELECT '[1]'::vector")  # Loads the library, which then validates its settings.
@@ -276,7 +260,7 @@ class Pgvector(Adapter):
         method, setting = "hnsw", f"m = {self._settings.get('m', 16)}"
         if self._kind == "ivf":
             method, setting = "ivfflat", f"lists = {self._settings.get('nlist', math.isqrt(rows))}"
-        operators = f"{self._type}_{_CLASSES[str(self.metric)]}"
+        operators = f"{self._type}_{CLASSES[str(self.metric)]}"
         self._run(
             f"CREATE INDEX ON {self._table} USING {method} (embedding {operators}) WITH ({setting})"
         )
@@ -286,23 +270,17 @@ class Pgvector(Adapter):
         shown = ", ".join([self._shown_id, f"vector_send({self._column}::vector)", *fields])
         return f"SELECT {shown} FROM {self._table} WHERE {self._column} IS NOT NULL"
 
-    def _quote(self, name: str) -> str:
-        return str(psycopg.sql.Identifier(name).as_string(self._connection))
-
     def _set(self, setting: str, value: Any) -> None:
         self._run("SELECT set_config($1, $2, $3)", setting, str(value), self.read_only)
 
     def _run(self, statement: str, *values: Any) -> list[Any]:
-        try:
+        with (
+            reaching(self.title, self._url, lambda _: self._connection.closed),
             # Inside the snapshot this is a savepoint, so that one refusal doesn't end it.
-            with self._connection.transaction():
-                cursor = self._connection.execute(statement, values or None, binary=True)
-                return list(cursor.fetchall()) if cursor.description else []
-        except psycopg.OperationalError:
-            if not self._connection.closed:
-                raise
-            with reaching(self.title, self._url):
-                raise
+            self._connection.transaction(),
+        ):
+            cursor = self._connection.execute(statement, values or None, binary=True)
+            return list(cursor.fetchall()) if cursor.description else []
 
 
 def _decode(binary: bytes) -> Any:

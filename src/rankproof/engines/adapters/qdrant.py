@@ -14,6 +14,8 @@ from rankproof.engines.adapters.base import (
     choices,
     floats,
     mostly_indexed,
+    name_of,
+    one_query,
     pages,
     scratch_name,
 )
@@ -87,17 +89,6 @@ class Qdrant(Adapter):
     def delete(self, ids: Sequence[int]) -> None:
         self._backend.delete(list(ids))
 
-    def search(
-        self,
-        query: Any,
-        k: int,
-        threshold: float | None = None,
-        allowed: Allowed = None,
-        where: Where = None,
-        offset: int = 0,
-    ) -> Hits:
-        return self.search_many([query], k, threshold, allowed, where, offset)[0]
-
     def search_many(
         self,
         queries: Any,
@@ -133,13 +124,17 @@ class Qdrant(Adapter):
         )
         return [[(self._id(point), point.score) for point in points] for points in found]
 
+    search = one_query(search_many)
+
     def read(self) -> Iterator[Item]:
-        for record in self._backend.scroll():
-            metadata = [record.payload or {}] * self.read_only
-            yield from (item + tuple(metadata) for item in self._items([record]))
+        records, start = self._backend.scroll(None)
+        yield from self._items(records)
+        while start is not None:
+            records, start = self._backend.scroll(start)
+            yield from self._items(records)
 
     def fetch(self, ids: Sequence[Any]) -> Iterator[Item]:
-        return self._items(self._backend.retrieve(list(ids)))
+        return (item[:2] for item in self._items(self._backend.retrieve(list(ids))))
 
     def index_used(self) -> bool:
         """Qdrant scans a segment, or a filter's matches in it, if they are below a set size."""
@@ -154,14 +149,13 @@ class Qdrant(Adapter):
         vectors = self._backend.vectors()
         self._backend.using = self._one_of("column", column, vectors) or None
         self.dim, distance, dtype = vectors[self._backend.using or ""]
-        stored = next((name for name in DISTANCES if DISTANCES[name] == distance), None)
-        self.metric = self._stored_metric(stored, metric)
+        self.metric = self._stored_metric(name_of(distance, DISTANCES), metric)
         self.precision = dtype if dtype in _DTYPES else None
         self.capabilities.append("where")
-        first = next(self._backend.scroll(), None)
-        if first is None:
+        records, _ = self._backend.scroll(None)
+        if not records:
             raise SetupError("Qdrant: the collection is empty.")
-        self.id_type = "int" if isinstance(first.id, int) else "str"
+        self.id_type = "int" if isinstance(records[0].id, int) else "str"
 
     def _id(self, point: Any) -> int | str:
         return point.id if self.id_type == "int" else str(point.id)
@@ -172,7 +166,7 @@ class Qdrant(Adapter):
             if isinstance(vector, dict):  # Named vectors, which a point may lack.
                 vector = vector.get(self._backend.using or "")
             if vector is not None:
-                yield self._id(record), floats(vector)
+                yield self._item(self._id(record), floats(vector), record.payload)
 
 
 def _numbers(vector: Any) -> Any:

@@ -3,7 +3,7 @@
 import json
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import cache
 from importlib.metadata import version
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rankproof.engines.adapters.base import PAGE, pages
-from rankproof.engines.adapters.server import CONNECT_SECONDS, Watched
+from rankproof.engines.adapters.server import CONNECT_SECONDS, HTTP_OUTAGES, Watched
 from rankproof.extras import require
 
 DISTANCES = {"cosine": "Cosine", "dot": "Dot", "l2": "Euclid"}
@@ -93,14 +93,9 @@ class Edge:
         requests = [self.api.QueryRequest(query=query, **request) for query in nearest]
         return self._shard.query_batch(self.api.QueryBatchRequest(requests))
 
-    def scroll(self) -> Iterator[Any]:
-        start = None
-        while True:
-            request = self.api.ScrollRequest(start, PAGE, with_payload=True, with_vector=True)
-            records, start = self._shard.scroll(request)
-            yield from records
-            if start is None:
-                return
+    def scroll(self, start: Any) -> Any:
+        request = self.api.ScrollRequest(start, PAGE, with_payload=True, with_vector=True)
+        return self._shard.scroll(request)
 
     def retrieve(self, ids: list[Any]) -> Any:
         return self._shard.retrieve(ids, with_payload=False, with_vector=True)
@@ -189,15 +184,8 @@ class Client:
         )
         return [answer.points for page in answers for answer in page]
 
-    def scroll(self) -> Iterator[Any]:
-        start = None
-        while True:
-            records, start = self._client.scroll(
-                self.name, limit=PAGE, offset=start, with_vectors=True
-            )
-            yield from records
-            if start is None:
-                return
+    def scroll(self, start: Any) -> Any:
+        return self._client.scroll(self.name, limit=PAGE, offset=start, with_vectors=True)
 
     def retrieve(self, ids: list[Any]) -> Any:
         return self._client.retrieve(self.name, ids, with_payload=False, with_vectors=True)
@@ -210,6 +198,15 @@ def _server(url: str, api_key: str | None) -> tuple[Any, str]:
     options = {"url": url, "api_key": api_key, "check_compatibility": False}
     impatient = connect(**options, timeout=CONNECT_SECONDS)
     impatient.get_collections()  # Unlike the version, this needs the key.
-    lost = require("qdrant_client.http.exceptions", "qdrant").ResponseHandlingException
-    client = Watched(connect(**options, timeout=_REQUEST_SECONDS), "Qdrant", url, lost)
+    client = Watched(connect(**options, timeout=_REQUEST_SECONDS), "Qdrant", url, _is_outage)
     return client, impatient.info().version
+
+
+def _is_outage(error: Exception) -> bool:
+    """The client wraps a failed request as it does a reply that it can't parse, such as a NaN."""
+    throttled = require("qdrant_client.common.client_exceptions", "qdrant")
+    return (
+        isinstance(getattr(error, "source", None), require("httpx", "qdrant").TransportError)
+        or isinstance(error, throttled.ResourceExhaustedResponse)
+        or getattr(error, "status_code", None) in HTTP_OUTAGES
+    )

@@ -148,7 +148,7 @@ class Redis(Adapter):
         pipeline = self._client.pipeline(transaction=False)
         for command in commands:
             pipeline.execute_command(*command)
-        with reaching(self.title, self._url, redis.ConnectionError, redis.TimeoutError):
+        with reaching(self.title, self._url, _is_outage):
             replies = list(pipeline.execute(raise_on_error=False))
         for reply in replies:
             if isinstance(reply, redis.exceptions.NoPermissionError):
@@ -156,6 +156,10 @@ class Redis(Adapter):
             if isinstance(reply, Exception):
                 raise reply
         return replies
+
+
+def _is_outage(error: Exception) -> bool:
+    return isinstance(error, redis.ConnectionError | redis.TimeoutError)
 
 
 def _tag(item_id: str) -> list[str]:

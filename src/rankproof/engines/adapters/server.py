@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -10,6 +10,9 @@ from typing import Any
 from rankproof.contract import SetupError
 
 CONNECT_SECONDS = 5
+HTTP_OUTAGES = (401, 403, 429, 502, 503, 504)
+"""Statuses that are about access to a server, and say nothing of how it searches."""
+IsOutage = Callable[[Exception], bool]
 
 # A password with an unescaped "@" or "/" can pass for a host, so only a tidy URL is shown at all.
 _TIDY_URL = re.compile(r"\w+://(?:[^@/?#]*@)?(?P<address>[\w.-]+(?::\d+)?)(?:[/?][^@]*)?")
@@ -21,7 +24,9 @@ _CAUSES = {
     "authenticat|password|unauthori|forbidden|permission|role .* not exist": "access was denied",
     "database .* not exist|db index": "it has no such database",
     "ssl|tls|certificate": "the TLS handshake failed",
-    "closed|reset|terminat|lost": "the connection was lost",
+    "too many|rate ?limit|exhausted": "it is limiting the rate of requests",
+    "gateway|unavailable": "it is unavailable",
+    "closed|reset|terminat|lost|disconnected|broken pipe": "the connection was lost",
     "invalid|missing|scheme|port could not|illegal": "the URL is not valid",
 }
 
@@ -29,9 +34,9 @@ _CAUSES = {
 class Watched:
     """A client whose lost connection is a `SetupError`, and so no verdict on the engine."""
 
-    def __init__(self, client: Any, title: str, url: str, *errors: type[Exception]) -> None:
+    def __init__(self, client: Any, title: str, url: str, is_outage: IsOutage) -> None:
         self._client = client
-        self._watch = partial(reaching, title, url, *errors)
+        self._watch = partial(reaching, title, url, is_outage)
 
     def __getattr__(self, name: str) -> Any:
         member = getattr(self._client, name)
@@ -48,13 +53,15 @@ def server_url(engine: str, url: str | None, example: str) -> str:
 
 
 @contextmanager
-def reaching(title: str, url: str, *errors: type[Exception]) -> Iterator[None]:
-    """Turn `errors` (by default, any) into one line that names the address and the cause."""
+def reaching(title: str, url: str, is_outage: IsOutage = lambda _: True) -> Iterator[None]:
+    """Turn an outage into one line that names the address and the cause."""
     try:
         yield
     except SetupError:
         raise
-    except errors or Exception as error:  # noqa: B030
+    except Exception as error:
+        if not is_outage(error):
+            raise
         tidy = _TIDY_URL.fullmatch(url)
         place = f" at {tidy['address']}" if tidy else ""
         causes = (cause for words, cause in _CAUSES.items() if re.search(words, str(error), re.I))

@@ -99,8 +99,8 @@ class SqliteVec(Adapter):
     def read(self) -> Iterator[Item]:
         shown = ", ".join([self._id, self._column, *map(quoted, self._fields)])
         for item_id, vector, *fields in self._db.execute(f"SELECT {shown} FROM {self._table}"):
-            metadata = [dict(zip(self._fields, fields, strict=True))] * self.read_only
-            yield item_id, np.frombuffer(vector, np.float32), *metadata
+            metadata = dict(zip(self._fields, fields, strict=True))
+            yield self._item(item_id, np.frombuffer(vector, np.float32), metadata)
 
     def fetch(self, ids: Sequence[Any]) -> list[Item]:
         statement = f"SELECT {self._id}, {self._column} FROM {self._table} WHERE {self._id} = ?"

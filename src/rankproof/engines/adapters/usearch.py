@@ -12,6 +12,8 @@ from rankproof.engines.adapters.base import (
     Adapter,
     Hits,
     Number,
+    name_of,
+    one_query,
     pages,
     threads_for,
     unrounded,
@@ -70,13 +72,13 @@ class Usearch(Adapter):
         else:
             with self._opening(path) as file:
                 self._index = usearch.Index.restore(file)
-                stored = _name_of(self._index.metric_kind, _METRICS)
+                stored = name_of(self._index.metric_kind, _METRICS)
             self.metric = self._stored_metric(stored, metric)
             self.read_only = True
         self._index.expansion_search = settings.get("ef", self._index.expansion_search)
         self.dim = self._index.ndim
         self.scale = "score^2" if self.metric == "l2" else "1-score"
-        kept_as = _name_of(self._index.dtype, _DTYPES)
+        kept_as = name_of(self._index.dtype, _DTYPES)
         self._float = np.float64 if kept_as == "float64" else np.float32
         self.precision = "float32" if kept_as == "float64" else kept_as  # Distances are float32.
 
@@ -89,9 +91,6 @@ class Usearch(Adapter):
         if present := self._present(ids):
             self._index.remove(present)
 
-    def search(self, query: Any, k: int, threshold: float | None = None) -> Hits:
-        return self.search_many([query], k, threshold)[0]
-
     def search_many(self, queries: Any, k: int, threshold: float | None = None) -> list[Hits]:
         matrix = unrounded(queries)
         radius = math.inf if threshold is None else threshold
@@ -99,6 +98,8 @@ class Usearch(Adapter):
         found = self._index.search(matrix, k, radius, exact=not self.approximate, threads=threads)
         rows = [found] if len(matrix) == 1 else [found[row] for row in range(len(matrix))]
         return [row.to_list() for row in rows]
+
+    search = one_query(search_many)
 
     def read(self) -> Iterator[Item]:
         for ids in pages(np.sort(np.asarray(self._index.keys))):
@@ -115,7 +116,3 @@ class Usearch(Adapter):
 
     def _present(self, ids: Sequence[int]) -> list[int]:
         return [key for key, held in zip(ids, self._index.contains(ids), strict=True) if held]
-
-
-def _name_of(kind: Any, names: dict[str, Any]) -> str | None:
-    return next((name for name, value in names.items() if value == kind), None)

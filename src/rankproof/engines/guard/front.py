@@ -108,6 +108,7 @@ class Guard(Engine):
     def search_many(
         self, queries: Any, k: int = 10, threshold: float | None = None
     ) -> list[list[Hit]]:
+        Request(self.traits.metric, k, threshold)
         return [self.search(query, k, threshold) for query in queries]
 
     def scan(self) -> int:
