@@ -2,19 +2,20 @@
 
 It runs `check` and `infer` on every built-in engine, index and metric, and `check --guard` under
 cosine. PostgreSQL and Redis must be on PATH. It exits 1 if a formula wasn't recovered, if an engine
-fails behind the guard on anything but recall, or if its own API doesn't repeat a witness.
+fails behind the guard on anything but recall, or if its own API doesn't repeat a finding.
 """
 
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from os import cpu_count
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import rankproof as rp
 from rankproof.contract import METRICS
 from tests import servers
-from tests.engines.confirming import driver_for, is_confirmed, is_repeatable
+from tests.engines.confirming import TIMEOUT, check_and_keep, unconfirmed
 
 PAGE = Path(__file__).parents[1] / "docs" / "engine-matrix.md"
 COSINE = ("cosine",)
@@ -60,9 +61,8 @@ which [the check](checks.md) fails: **c**osine, **d**ot, **l**2. In brackets, th
 recall below 0.9. `·` is a pass, `?` is inconclusive, and a blank was skipped. For the witness, run
 `rankproof check ENGINE -O OPTION --metric METRIC --only CHECK`.
 
-In the same run, {confirmed} witnesses were repeated through the engines' own APIs, with no adapter.
-Those are all that are short enough, on each engine's default index. `tests/engines/test_native.py`
-confirms the longer kinds.
+In the same run, the case behind each finding was replayed through the engine's own API, with no
+adapter. The same fault came back for {confirmed:,} of the {found:,}.
 """
 
 
@@ -72,6 +72,7 @@ class Outcome:
     reports: dict
     inferences: dict
     guarded: object
+    unconfirmed: list
 
     @property
     def traits(self):
@@ -92,15 +93,14 @@ def examine(setup, urls):
     options = dict(pair.split("=") for pair in pairs)
     if name in urls:
         options["url"] = urls[name]
-    metrics, common = SETUPS[setup], {"options": options, "timeout": 120}
-    outcome = Outcome(
-        setup,
-        {metric: rp.check(name, metric=metric, **common) for metric in metrics},
-        {metric: rp.infer(name, metric=metric, **common) for metric in metrics},
-        rp.check(name, guard=True, **common),
-    )
+    reports, inferences, doubts = {}, {}, []
+    for metric in SETUPS[setup]:
+        reports[metric], findings = check_and_keep(name, options=options, metric=metric)
+        doubts += [f"{setup} {metric} {check}" for check in unconfirmed(name, options, findings)]
+        inferences[metric] = rp.infer(name, options=options, metric=metric, timeout=TIMEOUT)
+    guarded, _ = check_and_keep(name, options=options, guard=True)
     print(setup, file=sys.stderr)
-    return outcome
+    return Outcome(setup, reports, inferences, guarded, doubts)
 
 
 def table(header, rows):
@@ -145,10 +145,13 @@ def matrix(outcomes, kind):
     return table(["Check", *labels], [[i, *(cell(each, i) for each in outcomes)] for i in ids])
 
 
-def page(outcomes, confirmed):
+def page(outcomes):
+    checks = (check for each in outcomes for run in each.reports.values() for check in run.checks)
+    found = sum(check.status == "fail" for check in checks)
+    confirmed = found - sum(len(each.unconfirmed) for each in outcomes)
     cpu = outcomes[0].guarded.evidence.environment.cpu
     parts = [
-        INTRODUCTION.format(cpu=cpu, confirmed=confirmed),
+        INTRODUCTION.format(cpu=cpu, confirmed=confirmed, found=found),
         "## Versions and formulas\n",
         overview(outcomes),
     ]
@@ -166,28 +169,13 @@ def is_sound(outcome):
     return verdicts <= {"exact", "approximate"} and set(outcome.unfixed) <= excused
 
 
-def confirmations(outcomes):
-    """Whether the engine's own API repeats each witness that a native driver can take."""
-    return {
-        f"{each.setup} {metric} {check.id}": is_confirmed(
-            driver_for(each.setup), metric, check.witness
-        )
-        for each in outcomes
-        if each.setup.split()[1:] in ([], ["mode=local"])
-        for metric, report in each.reports.items()
-        for check in report.checks
-        if check.status == "fail" and is_repeatable(check.witness)
-    }
-
-
 def main():
     urls = {"pgvector": servers.shared(servers.postgres), "redis": servers.shared(servers.redis)}
-    with ThreadPoolExecutor(cpu_count()) as pool:  # Each engine runs in a process of its own.
-        outcomes = list(pool.map(lambda setup: examine(setup, urls), SETUPS))
-    confirmed = confirmations(outcomes)
-    PAGE.write_text(page(outcomes, sum(confirmed.values())))
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        outcomes = list(pool.map(partial(examine, urls=urls), SETUPS))
+    PAGE.write_text(page(outcomes))
     doubts = [outcome.setup for outcome in outcomes if not is_sound(outcome)]
-    doubts += [finding for finding, repeats in confirmed.items() if not repeats]
+    doubts += [finding for outcome in outcomes for finding in outcome.unconfirmed]
     if doubts:
         sys.exit("\n".join(["Look into:", *doubts]))
 

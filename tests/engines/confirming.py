@@ -1,87 +1,59 @@
-"""Repeats a witness from `check` through the engine's own API, to show that it is no artefact."""
+"""Replays what `check` found through the engine's own API, to show that no adapter caused it."""
 
-import inspect
-import math
-import warnings
-from itertools import pairwise
+from dataclasses import replace
+from unittest.mock import patch
 
-import pytest
+from msgspec.structs import replace as replace_traits
 
-from tests.engines import native
+import rankproof as rp
+from rankproof.checks.steps import Runner
+from rankproof.checks.suite import SCORES_CHECK, Suite
+from rankproof.engines import Capability, Engine, isolated
+from tests.engines.native import DRIVERS
 
-_REBUILDS = 20
-"""Some engines order ties differently each time that they are built."""
-
-
-def driver_for(setup):
-    """The native driver for a setup such as "qdrant mode=local", or for its engine's default."""
-    return getattr(native, setup.split()[0].replace("-", "_") + "_local" * ("=local" in setup))
-
-
-def is_repeatable(witness):
-    """A witness leaves out long inputs. test_native.py confirms those findings one by one."""
-    writes_and_searches = all(
-        step.call == "open" or step.items or step.query is not None for step in witness.steps
-    )
-    is_whole = bool(witness.steps) and writes_and_searches and "not shown" not in witness.message
-    return is_whole and witness.fault not in ("breakdown", "low-recall")
+TIMEOUT = 120
+_TRIES = 10
+"""Some engines build another graph, or order ties differently, each time."""
+_OF_ADAPTERS = {Capability.READ, Capability.FETCH, Capability.INDEX_PROOF}
 
 
-def is_confirmed(driver, metric, witness):
-    with warnings.catch_warnings(action="ignore"):
-        runs = (_repeat(driver, metric, witness) for _ in range(_REBUILDS))
-        if witness.fault == "tie-unstable":
-            orders = (_ids(answer) for run in runs for answer in run)
-            return any(one != other for one, other in pairwise(orders))
-        answers = (run[-1] for run in runs)
-        if witness.fault == "tie-order":
-            return any(a[1] == b[1] and a[0] > b[0] for hits in answers for a, b in pairwise(hits))
-        if witness.fault == "tie-at-cut":
-            return any(set(_ids(hits)) != set(_ids(witness.expected)) for hits in answers)
-        if witness.fault == "repeated-id":
-            return any(len(dict(hits)) < len(hits) for hits in answers)
-        return _agrees(next(answers), witness)
+def check_and_keep(engine, **settings):
+    """The report, and for each failed check its plan and its finding.
+
+    A witness leaves long inputs out, but a finding has its whole case. It is left unshrunk, which
+    saves much of the time.
+    """
+    findings = {}
+
+    def keep(suite, check, finding, _):
+        scored = suite.plan.scored or check.id == SCORES_CHECK
+        findings[check.id] = replace(suite.plan, scored=scored), finding
+        return finding
+
+    with patch.object(Suite, "_shrunk", keep):
+        return rp.check(engine, timeout=TIMEOUT, **settings), findings
 
 
-def _repeat(driver, metric, witness):
-    """The answers to searches like the last, each with its earlier pages. None is a refusal."""
-    upsert, search = driver(witness.dim, metric)
-    last, answers, held = witness.steps[-1], [], None
-    for step in witness.steps:
-        threshold = None if step.threshold is None else float(step.threshold)
-        given = {"threshold": threshold, "allowed": step.allowed, "offset": step.offset}
-        settings = {name: value for name, value in given.items() if value is not None}
-        inspect.signature(search).bind(None, None, **settings)  # Or it would pass for a refusal.
-        written = step.items and sorted(_ids(step.items))
-        if step.call == "open" or (witness.fault == "tie-unstable" and written and written == held):
-            upsert, search = driver(witness.dim, metric)
-        try:
-            if written:
-                held = written
-                upsert([(key, list(map(float, vector))) for key, vector in step.items])
-            elif step.query is not None and (step.query, step.k) == (last.query, last.k):
-                earlier = answers[-1] if step.offset else []
-                answers.append(earlier + search(list(map(float, step.query)), step.k, **settings))
-            elif step.query is not None:
-                search(list(map(float, step.query)), step.k, **settings)
-        except Exception:
-            if step is last or written:
-                return [None]
-    return answers or [[]]
+def unconfirmed(name, options, findings, may_crash=True):
+    """The checks whose case doesn't show the same fault when a native driver runs it."""
+    if not findings:
+        return []
+    options = {key: value for key, value in options.items() if key != "metric"}
+    driver = DRIVERS["qdrant-local" if options.pop("mode", None) else name]
+    target = f"{driver.__module__}:{driver.__name__}" if may_crash else driver
+    traits = next(iter(findings.values()))[0].traits
+    traits = replace_traits(traits, capabilities=traits.capabilities - _OF_ADAPTERS)
+    with isolated(target, options, timeout=TIMEOUT, metric=traits.metric) as native:
+        runner = Runner(Engine(traits, native.connect), TIMEOUT)
+        return [
+            check_id
+            for check_id, (plan, finding) in findings.items()
+            if not _recurs(runner, replace(plan, traits=traits), finding)
+        ]
 
 
-def _agrees(answer, witness):
-    if answer is None or witness.observed is None or witness.fault == "accepted-bad-input":
-        return (answer is None) == ("It refused" in witness.message)
-    if witness.fault != "non-finite":  # A witness about the healthy rows shows only those.
-        items = (item for step in witness.steps for item in step.items or ())
-        bad = {key for key, vector in items if any(isinstance(x, str) for x in vector)}
-        answer = [hit for hit in answer if hit[0] not in bad - set(_ids(witness.observed))]
-    shown = answer[witness.first_rank - 1 :][: len(witness.observed) or None]
-    scores = [math.nan if score is None else score for _, score in shown]
-    observed = pytest.approx([float(score) for _, score in witness.observed], 1e-6, 0, nan_ok=True)
-    return _ids(shown) == _ids(witness.observed) and scores == observed
-
-
-def _ids(pairs):
-    return [key for key, _ in pairs]
+def _recurs(runner, plan, finding):
+    case = replace(finding.case, steps=finding.case.steps[: finding.step + 1])
+    again = (runner.run(plan, case).findings.get(finding.fault) for _ in range(_TRIES))
+    # Some faults, such as k-zero, are shown by an answer or by a refusal. It must be the same one.
+    return any(found and (found.observed is None) == (finding.observed is None) for found in again)

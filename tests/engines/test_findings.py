@@ -1,22 +1,19 @@
 """`check`, `infer` and the guard on real engines. benchmarks/engine_matrix.py runs every setup."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 
 import rankproof as rp
 from benchmarks import engine_matrix
 from rankproof.contract import METRICS
-from tests.engines import native
-from tests.engines.confirming import driver_for, is_confirmed, is_repeatable
-from tests.engines.setups import gaussian, load
+from tests.engines.confirming import check_and_keep, unconfirmed
+from tests.engines.setups import gaussian, load, parse, where_vss_loads
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 KNOWN_FAULTS = {
     "faiss": "ties-are-stable threshold-is-inclusive overflow underflow",
-    "hnswlib": "ties-are-stable underflow k-above-count",
-    "usearch": "ties-follow-id threshold-cuts",
+    "hnswlib": "ties-are-stable underflow k-above-count index-survives-bad-row",
+    "usearch": "ties-follow-id threshold-cuts index-survives-bad-row",
     "chroma": "ties-follow-id underflow",
     "qdrant": "ties-are-stable no-epsilon threshold-is-inclusive",
     "qdrant mode=local": "underflow",
@@ -26,7 +23,11 @@ KNOWN_FAULTS = {
     "sqlite-vec": "ties-are-stable underflow survives-zero-vector filters",
     "duckdb": "ties-at-cut survives-zero-vector",
     "pgvector": "ties-are-stable survives-zero-vector pages-join-up",
-    "redis": "ties-follow-id",
+    "redis": "ties-follow-id index-survives-bad-row",
+    "faiss metric=l2": "batch-equals-single",
+    "faiss index=hnsw": "filters",
+    "pgvector index=hnsw": "near-ties filters large-k",
+    **dict.fromkeys(where_vss_loads("duckdb index=hnsw"), "filters pages-join-up"),
 }
 
 
@@ -35,40 +36,25 @@ def failures(report):
 
 
 @pytest.mark.parametrize("setup", KNOWN_FAULTS)
-def test_known_faults_are_found_and_the_engines_own_api_repeats_the_witness(setup):
-    engine, faults = load(setup), KNOWN_FAULTS[setup].split()
-    found = failures(rp.check(engine, only=[*faults, "scores-match-metric", "directions"]))
+def test_known_faults_are_found_and_the_engines_own_api_repeats_them(setup):
+    faults = KNOWN_FAULTS[setup].split()
+    _, found = check_and_keep(load(setup), only=[*faults, "scores-match-metric", "directions"])
     assert sorted(found) == sorted(faults)
-    for check_id, witness in found.items():
-        assert is_repeatable(witness), check_id
-        assert is_confirmed(driver_for(setup), engine.traits.metric, witness), check_id
+    assert unconfirmed(*parse(setup), found, may_crash=False) == []
 
 
-def test_pgvectors_hnsw_orders_near_ties_against_its_own_distances():
-    (witness,) = failures(rp.check(load("pgvector index=hnsw"), only=["near-ties"])).values()
-    assert is_confirmed(partial(native.pgvector, hnsw=True), "cosine", witness)
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("store", ["faiss", "qdrant"])
+def test_langchains_inverted_relevance_is_found(store):
+    setup = f"langchain store={store} scores=relevance metric=dot"
+    _, found = check_and_keep(load(setup), only=["scores-match-metric"])
+    assert list(found) == ["scores-match-metric"]
+    assert unconfirmed(*parse(setup), found, may_crash=False) == []
 
 
-def test_a_witness_that_the_engine_does_not_repeat_is_not_confirmed():
-    (witness,) = failures(rp.check(load("faiss"), only=["overflow"])).values()
-    assert not is_confirmed(native.usearch, "cosine", witness)
-
-
-@pytest.mark.parametrize(
-    ("setup", "check_id"),
-    [
-        ("faiss metric=l2", "batch-equals-single"),
-        *((name, "index-survives-bad-row") for name in ("hnswlib", "usearch", "redis")),
-        ("faiss index=hnsw", "filters"),
-        ("pgvector index=hnsw", "filters"),
-        ("pgvector index=hnsw", "large-k"),
-        ("langchain store=faiss scores=relevance metric=dot", "scores-match-metric"),
-        ("langchain store=qdrant scores=relevance metric=dot", "scores-match-metric"),
-    ],
-)
-def test_faults_with_long_witnesses_are_found(setup, check_id):
-    """test_native.py confirms them."""
-    assert list(failures(rp.check(load(setup), only=[check_id]))) == [check_id]
+def test_a_fault_that_the_engine_does_not_repeat_is_not_confirmed():
+    _, found = check_and_keep(load("usearch"), only=["k-zero"])
+    assert unconfirmed(*parse("hnswlib"), found, may_crash=False) == ["k-zero"]
 
 
 def test_an_engine_that_reads_past_a_short_query_does_not_take_the_check_down(cli):
@@ -121,8 +107,8 @@ def test_the_matrix_page_names_every_setup_and_keeps_conventions_apart():
     only = ["overflow", "ties-follow-id", "finds-neighbours"]
     report = rp.check(load("faiss index=ivf"), only=only)
     inferences = {"cosine": rp.infer(load("faiss"), dim=4)}
-    outcome = engine_matrix.Outcome("faiss index=ivf", {"cosine": report}, inferences, report)
-    wrong, conventions = engine_matrix.page([outcome], 0).split("## Conventions")
+    outcome = engine_matrix.Outcome("faiss index=ivf", {"cosine": report}, inferences, report, [])
+    wrong, conventions = engine_matrix.page([outcome]).split("## Conventions")
     assert "| overflow | **c** |\n" in wrong
     assert "| finds-neighbours | (c) |\n" in wrong
     assert "| ties-follow-id | **c** |\n" in conventions

@@ -11,22 +11,23 @@ import sys
 import numpy as np
 import pytest
 
-from tests.engines import native
-from tests.engines.setups import gaussian
+from tests.engines.native import DRIVERS
+from tests.engines.setups import gaussian, parse
 
 need = pytest.importorskip
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-INTEGER_IDS = ("faiss", "hnswlib", "usearch", "qdrant", "qdrant_local")
-TEXT_IDS = ("chroma", "lancedb", "milvus", "sqlite_vec", "duckdb", "pgvector", "redis")
+INTEGER_IDS = ("faiss", "hnswlib", "usearch", "qdrant", "qdrant-local")
+TEXT_IDS = ("chroma", "lancedb", "milvus", "sqlite-vec", "duckdb", "pgvector", "redis")
 
 
 def filled(name, vectors, metric="cosine", reverse=False, **options):
     """A search of `vectors` whose hits are (row number, score)."""
     as_id = int if name in INTEGER_IDS else "{:04}".format
     rows = [(as_id(row), list(map(float, vector))) for row, vector in enumerate(vectors)]
-    upsert, search = getattr(native, name)(len(vectors[0]), metric, **options)
-    upsert(rows[::-1] if reverse else rows)
-    return lambda *request, **more: [(int(key), s) for key, s in search(*request, **more)]
+    _, server = parse(name.removesuffix("-local"))
+    store = DRIVERS[name](len(vectors[0]), metric, **options, **server)
+    store.upsert(rows[::-1] if reverse else rows)
+    return lambda *request, **more: [(int(key), s) for key, s in store.search(*request, **more)]
 
 
 def ids_of(hits):
@@ -49,7 +50,7 @@ def test_one_nan_row_spoils_the_healthy_ones(name):
     )
 
 
-@pytest.mark.parametrize("name", ["hnswlib", "chroma", "lancedb", "sqlite_vec"])
+@pytest.mark.parametrize("name", ["hnswlib", "chroma", "lancedb", "sqlite-vec"])
 def test_a_tiny_vector_has_a_cosine_distance_far_below_zero(name):
     ((_, distance),) = filled(name, [[3e-25, 4e-25]])([3.0, 4.0], 1)
     assert distance < -1e5
@@ -60,7 +61,7 @@ def test_qdrant_edge_leaves_a_short_vector_unnormalised():
 
 
 def test_qdrant_local_mode_answers_a_repeated_query_differently():
-    search = filled("qdrant_local", [[1e-25, 0]])
+    search = filled("qdrant-local", [[1e-25, 0]])
     scores = [search([1.0, 0.0], 1)[0][1] for _ in range(3)]
     assert scores[0] < 1e-6
     assert scores[-1] == pytest.approx(1)
@@ -111,7 +112,7 @@ def test_a_narrow_filter_starves_faiss_hnsw():
 
 
 def test_pgvector_hnsw_gives_short_lists():
-    search = filled("pgvector", gaussian(1000, 8), hnsw=True)
+    search = filled("pgvector", gaussian(1000, 8), index="hnsw")
     assert len(search([1.0] * 8, 100)) == 40
     assert len(search([1.0] * 8, 10, allowed=[f"{row:04}" for row in range(0, 1000, 100)])) < 5
 
