@@ -1,7 +1,7 @@
 """Judging real results against exact search (`auditing`), and explaining a change (`diffing`).
 
-Both rest on a `judged_run`: each hit list beside its `true_scores`, with a reading of what the
-`engine_scores` mean.
+Both rest on a `judged_run`: the hit lists in a `pool`, their `true_scores` and `rankings`, and a
+reading of what the `engine_scores` mean.
 """
 
 from rankproof.audits.auditing.api import audit, replay_audit

@@ -1,5 +1,6 @@
 """One number for each row of a matrix, at any magnitude."""
 
+from collections.abc import Iterator
 from functools import cache
 from hashlib import shake_128
 
@@ -11,8 +12,13 @@ from rankproof.contract import Matrix
 Floats = NDArray[np.float64]
 Rows = NDArray[np.int64]
 Flags = NDArray[np.bool_]
-CACHE_SIZED = 2**16
-"""Elements to work on at a time."""
+_CACHED_ELEMENTS = 2**16
+
+
+def cache_sized(rows: int, dim: int) -> Iterator[slice]:
+    """Slices of rows that are few enough to stay in the processor's cache."""
+    step = max(1, _CACHED_ELEMENTS // max(1, dim))
+    return (slice(start, start + step) for start in range(0, rows, step))
 
 
 def lengths(matrix: Matrix) -> Floats:
@@ -34,16 +40,15 @@ def fingerprints(matrix: Matrix) -> NDArray[np.uint64]:
     dim = matrix.shape[1]
     weights = _weights(3 * dim)
     result = np.empty(len(matrix), np.uint64)
-    step = max(1, CACHE_SIZED // max(1, dim))
     with np.errstate(all="ignore"):
-        for start in range(0, len(matrix), step):
-            rows = matrix[start : start + step]
+        for block in cache_sized(*matrix.shape):
+            rows = matrix[block]
             narrow = np.add(rows, 0, dtype=np.float32, order="C")  # Adding turns -0.0 into 0.0.
             hashes = np.einsum("ij,j->i", narrow.view(np.uint32), weights[:dim])
             if not np.can_cast(rows.dtype, np.float32):
                 rest = np.ascontiguousarray(np.where(narrow == rows, 0, rows), np.float64)
                 hashes += np.einsum("ij,j->i", rest.view(np.uint32), weights[dim:])
-            result[start : start + step] = hashes
+            result[block] = hashes
     return result
 
 

@@ -1,15 +1,16 @@
 """The few corpus items that hit lists mention, and their exact scores against the queries."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from rankproof.audits.row_measures import CACHE_SIZED, Floats, Rows, lengths
-from rankproof.contract import Id, Matrix, Metric
+from rankproof.audits.pool import Pool
+from rankproof.audits.row_measures import Flags, Floats, Rows, cache_sized, lengths
+from rankproof.contract import Id, Matrix, Metric, direction
 from rankproof.exact import pair_scores
 from rankproof.exact.filters import Columns
+from rankproof.judging import Tolerance
 
 
 @dataclass
@@ -57,56 +58,71 @@ class Pairs:
         left, right = self.queries[self.query_rows], self.items.vectors[self.item_rows]
         return left.astype(np.float64), right.astype(np.float64)
 
+    def intervals(self, tolerance: Tolerance) -> Floats:
+        """Two rows: the least and the greatest metric value that a sound engine may give."""
+        if tolerance.metric == "cosine" and not tolerance.scale.squared:
+            return np.add.outer(tolerance.interval(0.0), self.scores)
+        sizes = lengths(self.queries)[self.query_rows], self.items.lengths[self.item_rows]
+        ends = map(tolerance.interval, self.scores.tolist(), *(size.tolist() for size in sizes))
+        return np.array(list(ends)).reshape(-1, 2).T
+
 
 class ScoreTable:
-    """The true score of each query against those ids of its pool that are among `items`.
+    """The true score of each entry of the pool. It is NaN unless the id is `held` among `items`.
 
     Plain float64 is a billion times finer than a float32 engine's tolerance, so the costlier
     `exact` scores are only for judging a float64 engine, and for extreme magnitudes.
     """
 
     def __init__(
-        self,
-        metric: Metric,
-        queries: Matrix,
-        items: Items,
-        pools: Iterable[Iterable[Id]],
-        exact: bool = False,
+        self, metric: Metric, queries: Matrix, items: Items, pool: Pool, exact: bool = False
     ) -> None:
-        self.metric, self.queries, self.items = metric, queries, items
-        self.query_lengths: list[float] = lengths(queries).tolist()
-        known = [[item for item in dict.fromkeys(pool) if item in items.rows] for pool in pools]
-        query_rows = np.repeat(np.arange(len(known)), [len(pool) for pool in known])
-        item_rows = np.array([items.rows[item] for pool in known for item in pool], np.int64)
+        self.metric, self.queries, self.items, self.pool = metric, queries, items, pool
+        self.query_lengths = lengths(queries)
+        self.item_rows = pool.rows_in(items.rows)[pool.item]
+        self.held = self.item_rows >= 0
         sizes = np.concatenate([self.query_lengths, items.lengths])
         is_ordinary = np.all((sizes == 0) | ((sizes > 1e-100) & (sizes < 1e100)))
         score = _float64_scores if is_ordinary and not exact else pair_scores
-        scores = iter(score(queries, items.vectors, query_rows, item_rows, metric).tolist())
-        self.scores: list[dict[Id, float]] = [
-            dict(zip(pool, scores, strict=False)) for pool in known
-        ]
+        rows = pool.query[self.held], self.item_rows[self.held]
+        self.scores = np.full(len(pool), np.nan)
+        self.scores[self.held] = score(queries, items.vectors, *rows, metric)
 
-    def pairs(self, hits: Sequence[tuple[int, Id]]) -> tuple[Rows, Pairs]:
-        """Which of `hits`, each a query's row and an id, are in the table; and those as pairs."""
-        found = [at for at, (query, item) in enumerate(hits) if item in self.scores[query]]
-        kept = [hits[at] for at in found]
-        return np.array(found, np.int64), Pairs(
-            self.metric,
-            self.queries,
-            self.items,
-            np.array([query for query, _ in kept], np.int64),
-            np.array([self.items.rows[item] for _, item in kept], np.int64),
-            np.array([self.scores[query][item] for query, item in kept], np.float64),
-        )
+    def pairs(self, entries: Rows | Flags) -> Pairs:
+        """The entries must be held."""
+        rows = self.pool.query[entries], self.item_rows[entries]
+        return Pairs(self.metric, self.queries, self.items, *rows, self.scores[entries])
+
+
+class Ranges:
+    """Each entry's true score, and what a sound engine may make of it. Larger is better."""
+
+    def __init__(self, table: ScoreTable, tolerance: Tolerance, threshold: float | None) -> None:
+        self.table, self.tolerance, self.threshold = table, tolerance, threshold
+        self.sign = direction(table.metric)
+        self.true = self.sign * table.scores
+        ends = np.full((2, len(self.true)), np.nan)
+        ends[:, table.held] = self.sign * table.pairs(table.held).intervals(tolerance)
+        self.worst, self.best = ends if self.sign > 0 else ends[::-1]
+        self.is_due = ~self.cuts(self.worst)
+
+    def cuts(self, scores: Floats) -> Flags:
+        """Whether the threshold rules out each of these scores."""
+        return scores < (-np.inf if self.threshold is None else self.sign * self.threshold)
+
+    def beats(self, winners: Rows, losers: Rows) -> Flags:
+        """By the rule of `judging.judge`."""
+        worst, best = self.worst[winners], self.best[losers]
+        if self.tolerance.is_absolute:
+            return np.asarray(worst > best)
+        return np.asarray((worst > self.true[losers]) & (self.true[winners] > best))
 
 
 def _float64_scores(
     queries: Matrix, vectors: Matrix, query_rows: Rows, rows: Rows, metric: Metric
 ) -> Floats:
     scores = np.empty(len(rows))
-    step = max(1, CACHE_SIZED // queries.shape[1])
-    for start in range(0, len(rows), step):
-        block = slice(start, start + step)
+    for block in cache_sized(len(rows), queries.shape[1]):
         left = queries[query_rows[block]].astype(np.float64)
         right = vectors[rows[block]].astype(np.float64)
         if metric == "l2":

@@ -5,6 +5,7 @@ Every later release must read what this one writes: only ever add fields, each w
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +59,10 @@ class Record:
     """The engine's score for each id of each answer, end to end."""
     scanned: bool = False
     """The engine answered without using its index."""
+
+    def hit_lists(self) -> list[list[tuple[Id, float | None]]]:
+        scores = repeat(None) if self.scores is None else iter(self.scores.tolist())
+        return [list(zip(answer.ids, scores, strict=False)) for answer in self.answers]
 
 
 class Part(msgspec.Struct, omit_defaults=True):

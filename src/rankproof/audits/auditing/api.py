@@ -21,7 +21,6 @@ from rankproof.audits.auditing.engine_hits import Replies
 from rankproof.audits.auditing.given_hits import given_lists
 from rankproof.audits.auditing.result import Audit
 from rankproof.audits.auditing.session import Progress, Session
-from rankproof.audits.judged_run import hit_lists
 from rankproof.contract import Id, InvalidInput, Metric, Request, SetupError, as_metric
 from rankproof.engines import Breakdown, Capability, Engine, Refusal, Store, isolated
 from rankproof.engines.secrets import public_options
@@ -134,7 +133,7 @@ def replay_audit(
         settings = _of_engine(record.settings, loaded, options)
         session = Session(Corpus(partial(saved_blocks, run)), queries, settings, _quiet)
         refusals = {row: a.refusal for row, a in enumerate(answers) if a.refusal is not None}
-        saved = Replies(hit_lists(record), refusals, scanned=record.scanned)
+        saved = Replies(record.hit_lists(), refusals, scanned=record.scanned)
         replies = session.ask(loaded, live) if loaded else saved
         return session.judge(replies, None)
 

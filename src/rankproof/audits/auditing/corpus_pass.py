@@ -4,8 +4,9 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import accumulate, groupby
-from typing import Any, NamedTuple
+from functools import cached_property
+from itertools import accumulate, chain, compress, count, groupby
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -16,11 +17,13 @@ from rankproof.audits.auditing.corpus_health import assess_health
 from rankproof.audits.auditing.result import Health
 from rankproof.audits.row_measures import Floats, Rows, fingerprints, lengths
 from rankproof.audits.true_scores import Items
-from rankproof.contract import Id, Matrix, Request, Results, Vector
+from rankproof.contract import Id, Matrix, Request, Results
 from rankproof.exact.filters import Columns, Filter, filter_columns, plain
 from rankproof.exact.table_search import TableSearch
 from rankproof.files import Skipped, VectorTable
 from rankproof.runs.audit import CONTENT_HASH, Part, RunWriter, encoded
+
+_DISPLACED_ROOM = 1.25
 
 
 class Question(NamedTuple):
@@ -45,8 +48,14 @@ class Gathered:
     """What a pass has gathered, apart from the exact hits. A cluster's workers send this back."""
 
     blocks: list[_Measured] = field(default_factory=list)
-    items: dict[Id, tuple[Vector, dict[str, Any]]] = field(default_factory=dict)
+    items: list[Items] = field(default_factory=list)
+    """The hits of each block, some of which a later block has displaced."""
     skipped: list[Skipped] = field(default_factory=list)
+
+
+def _taken(ids: list[Id], rows: list[int], vectors: Matrix, columns: Columns) -> Items:
+    values = {name: plain([column[row] for row in rows]) for name, column in columns.items()}
+    return Items(dict(zip(ids, count())), vectors[rows], values)
 
 
 class CorpusPass:
@@ -65,17 +74,15 @@ class CorpusPass:
             measuring = helper.submit(self._measure, block, writer)
             self.search.add(block)
             measuring.result()
-        wanted = self._prune()
+        wanted = self._wanted()
         if block.ids is not None:
-            rows = [row for row, item_id in enumerate(block.ids) if item_id in wanted]
+            rows = list(compress(count(), map(wanted.__contains__, block.ids)))
         else:
             end = block.start + len(block)
             rows = [i - block.start for i in wanted if type(i) is int and block.start <= i < end]
-        for row, item_id, vector in zip(
-            rows, ids_of(block, rows), block.vectors[rows], strict=True
-        ):
-            fields = {n: plain(block.columns[n][row]) for n in self._filtered if n in block.columns}
-            self.gathered.items[item_id] = vector.copy(), fields
+        absent = [None] * len(block)
+        columns = {name: block.columns.get(name, absent) for name in self._filtered}
+        self._keep([_taken(ids_of(block, rows), rows, block.vectors, columns)], wanted)
 
     def save(self, block: VectorTable, writer: RunWriter, prints: NDArray[np.uint64]) -> None:
         """Of the metadata, only the content hash and the columns that filters name are kept."""
@@ -89,21 +96,21 @@ class CorpusPass:
         self.search.include(found, columns)
         self.gathered.blocks += gathered.blocks
         self.gathered.skipped += gathered.skipped
-        self.gathered.items |= gathered.items
-        self._prune()
+        self._keep(gathered.items, self._wanted())
 
-    def best(self) -> list[list[Id]]:
-        """The exact hits of each query."""
-        found = self.search.finish().without_overflow()
-        return [[hit.id for hit in hits] for hits in found]
+    @cached_property
+    def best(self) -> Results:
+        """The exact hits, once every block is in."""
+        return self.search.finish().without_overflow()
 
     def items(self) -> Items:
-        items = self.gathered.items
-        vectors = np.array([vector for vector, _ in items.values()])
+        parts = [part for part in self.gathered.items if part.rows]
+        if not parts:
+            return Items({}, self._question.queries[:0], {name: [] for name in self._filtered})
         return Items(
-            {item_id: row for row, item_id in enumerate(items)},
-            vectors.reshape(-1, self._question.queries.shape[1]),
-            {name: [fields.get(name) for _, fields in items.values()] for name in self._filtered},
+            dict(zip(chain.from_iterable(part.rows for part in parts), count())),
+            np.concatenate([part.vectors for part in parts]),
+            {n: [cell for part in parts for cell in part.columns[n]] for n in self._filtered},
         )
 
     def fingerprints(self) -> NDArray[np.uint64]:
@@ -124,13 +131,17 @@ class CorpusPass:
             ids = span if block.ids is None else encoded(block.ids)
             self.gathered.blocks.append(_Measured(ids, lengths(block.vectors), prints))
 
-    def _prune(self) -> set[Id]:
-        """Forget the items that are no longer hits, and return the ids that are."""
-        found, items = self.search.so_far(), self.gathered.items
-        wanted = self._question.returned.union(found.flat_ids.tolist())
-        for item_id in items.keys() - wanted:
-            del items[item_id]
-        return wanted
+    def _wanted(self) -> set[Id]:
+        return self._question.returned.union(self.search.so_far().flat_ids.tolist())
+
+    def _keep(self, items: list[Items], wanted: set[Id]) -> None:
+        """Displaced items are forgotten once they are many, so that copying stays linear."""
+        parts = self.gathered.items
+        parts += items
+        if sum(len(part.rows) for part in parts) > _DISPLACED_ROOM * len(wanted):
+            for at, part in enumerate(parts):
+                kept = {item: row for item, row in part.rows.items() if item in wanted}
+                parts[at] = _taken(list(kept), list(kept.values()), part.vectors, part.columns)
 
     def _ids_at(self, rows: Rows) -> list[Id]:
         blocks = self.gathered.blocks

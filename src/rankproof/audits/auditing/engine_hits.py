@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from rankproof.audits.auditing.corpus import Corpus, ids_of
-from rankproof.audits.judged_run import Listed
 from rankproof.contract import Id, Matrix, Request, SetupError
 from rankproof.engines import Capability, Engine, Refusal, Store, Traits
 from rankproof.exact.filters import Filter, RowFinder, by_filter, plain
 from rankproof.files import VectorTable
 
+Listed = list[tuple[Id, float | None]]
 _BATCH = 256
 
 

@@ -1,18 +1,21 @@
 """Name each fault in a run's hit lists, at the engine's own precision."""
 
-import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import repeat
 
 import numpy as np
 
 from rankproof.audits.auditing.result import Fault, FaultGroup
 from rankproof.audits.engine_scores.scales import Plain
-from rankproof.audits.judged_run import JudgedRun, Listed
-from rankproof.contract import Id, direction
+from rankproof.audits.judged_run import JudgedRun
+from rankproof.audits.rankings import judge_lists
+from rankproof.audits.row_measures import Rows
+from rankproof.audits.true_scores import Ranges
+from rankproof.contract import Id
 from rankproof.engines import ScoreScale
 from rankproof.judging import Fault as ListFault
-from rankproof.judging import FaultKind, Tolerance, judge
+from rankproof.judging import FaultKind, Tolerance
 
 STALE = "stale-score"
 FILTERED = "filtered-out"
@@ -77,46 +80,46 @@ def _own_scale(run: JudgedRun) -> ScoreScale | None:
 
 
 def _score_faults(run: JudgedRun) -> Iterator[_Found]:
-    for query, hits in enumerate(run.lists):
-        for rank, (item_id, score) in enumerate(hits, 1):
-            if score is not None and not math.isfinite(score):
-                yield FaultKind.NON_FINITE.value, query, item_id, f"rank {rank} scores {score}"
-    if run.reading and run.reading.formula:
-        kind = STALE if run.reading.status == "recognised" else FaultKind.WRONG_SCORE.value
-        for at in np.flatnonzero(run.reading.unexplained).tolist():
-            got, expected = run.reported[at], run.reading.expected[at]
-            yield kind, *run.scored[at], f"scores {got:.7g}, but its vector gives {expected:.7g}"
+    scores, reading = run.record.scores, run.reading
+
+    def found(kind: str, entries: Rows, details: Iterable[str]) -> Iterator[_Found]:
+        queries = run.pool.query[entries].tolist()
+        return zip(repeat(kind), queries, run.pool.ids_of(entries), details)
+
+    if scores is not None:
+        bad = np.flatnonzero(~np.isfinite(scores))
+        details = map("rank {} scores {}".format, run.hits.positions[bad] + 1, scores[bad])
+        yield from found(FaultKind.NON_FINITE.value, run.hits.entries[bad], details)
+    if reading and reading.formula:
+        kind = STALE if reading.status == "recognised" else FaultKind.WRONG_SCORE.value
+        wrong, expected = run.scored[reading.unexplained], reading.expected[reading.unexplained]
+        wording = "scores {:.7g}, but its vector gives {:.7g}"
+        yield from found(kind, wrong, map(wording.format, run.scores[wrong], expected))
 
 
 def _list_faults(run: JudgedRun, invalid: set[Id | None]) -> Iterator[_Found]:
     settings, scale = run.settings, _own_scale(run)
     dim = run.record.queries.shape[1]
     tolerance = Tolerance(settings.metric, dim, settings.precision, scale or ScoreScale())
-    sign = direction(settings.metric) * tolerance.scale.slope
-    for query, (answer, truth) in enumerate(zip(run.answers, run.truths, strict=True)):
+    ranges = Ranges(run.table, tolerance, settings.threshold)
+    scores = run.record.scores if scale else None
+    judged = judge_lists(run.hits, run.best, run.visible, ranges, settings.k, scores)
+    for query, (answer, judgement) in enumerate(zip(run.answers, judged, strict=True)):
         if answer.refusal is not None:
             yield REFUSED, query, None, answer.refusal
             continue
-        if not run.rankings[query].faults and (not scale or _is_sorted(run.lists[query], sign)):
-            continue  # What is right by the finest tolerance is right by the engine's.
-        hits = run.lists[query] if scale else [(item_id, None) for item_id in answer.ids]
-        for fault in judge(hits, truth, tolerance, settings.k, settings.threshold).faults:
+        for fault in judgement.faults:
             if fault.kind in (FaultKind.WRONG_SCORE, FaultKind.NON_FINITE):
                 continue  # The reading has judged scores, with room for printed digits.
             rank = (fault.position or 0) + 1
             if fault.kind != FaultKind.UNKNOWN_ID:
-                true = truth.scores.get(fault.id)  # type: ignore[arg-type]
+                true = None if fault.expected is None else tolerance.value(fault.expected) + 0.0
                 yield fault.kind.value, query, fault.id, _detail(fault, rank, true)
             elif fault.id in run.table.items.rows:
                 yield FILTERED, query, fault.id, f"rank {rank} doesn't pass the query's filter"
             else:
                 cause = "has an invalid vector" if fault.id in invalid else "isn't in the corpus"
                 yield fault.kind.value, query, fault.id, f"rank {rank} {cause}"
-
-
-def _is_sorted(hits: Listed, sign: float) -> bool:
-    scores = [-sign * score for _, score in hits if score is not None]
-    return scores == sorted(scores) and all(map(math.isfinite, scores))
 
 
 def _detail(fault: ListFault, rank: int, true: float | None) -> str:

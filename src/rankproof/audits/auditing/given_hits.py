@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 
 from rankproof.audits.auditing.corpus import Corpus, is_path
-from rankproof.audits.judged_run import Listed
+from rankproof.audits.auditing.engine_hits import Listed
 from rankproof.audits.wording import counted, listed
 from rankproof.contract import InvalidInput, as_ids
 from rankproof.files import RankedLists, ReadOptions, VectorTable, align_results, read_results
+
+_PAIR = tuple, list
+_SCORE = float, type(None), Real
 
 
 def given_lists(
@@ -78,11 +81,15 @@ def _from_python(results: Any) -> RankedLists:
         if isinstance(hits, str | Mapping) or not isinstance(hits, Iterable):
             raise InvalidInput(f"{where}: expected a list of hits, got {reprlib.repr(hits)}.")
         hits = hits.tolist() if isinstance(hits, np.ndarray) else hits
-        pairs = [hit if isinstance(hit, tuple | list) else (hit, None) for hit in hits]
-        for pair in pairs:
-            if len(pair) != 2 or not isinstance(pair[1], float | Real | None):
-                raise InvalidInput(f"{where}: {reprlib.repr(pair)} is not an (id, score) pair.")
-        ids = as_ids([pair[0] for pair in pairs], lambda _: where, unique=False)  # noqa: B023
-        scores = [None if score is None else float(score) for _, score in pairs]
-        ranked[query] = list(zip(ids, scores, strict=True))
+        ranked[query] = _pairs(list(hits), where)
     return ranked
+
+
+def _pairs(hits: list[Any], where: str) -> Listed:
+    pairs = [hit if isinstance(hit, _PAIR) else (hit, None) for hit in hits]
+    for pair in pairs:
+        if len(pair) != 2 or not isinstance(pair[1], _SCORE):
+            raise InvalidInput(f"{where}: {reprlib.repr(pair)} is not an (id, score) pair.")
+    ids = as_ids([pair[0] for pair in pairs], lambda _: where, unique=False)
+    scores = [None if score is None else float(score) for _, score in pairs]
+    return list(zip(ids, scores, strict=True))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +11,16 @@ import numpy as np
 
 from rankproof.audits.auditing.corpus import Corpus
 from rankproof.audits.auditing.corpus_pass import CorpusPass, Question, pass_over_shard
-from rankproof.audits.auditing.engine_hits import Interview, Replies
+from rankproof.audits.auditing.engine_hits import Interview, Listed, Replies
 from rankproof.audits.auditing.given_hits import aligned_lists
 from rankproof.audits.auditing.result import Audit
 from rankproof.audits.auditing.verdict import conclude
-from rankproof.audits.judged_run import JudgedRun, Listed
-from rankproof.audits.row_measures import fingerprints
+from rankproof.audits.judged_run import JudgedRun
+from rankproof.audits.pool import Pool
+from rankproof.audits.row_measures import Rows, fingerprints
 from rankproof.audits.true_scores import ScoreTable
 from rankproof.audits.wording import counted
-from rankproof.contract import InvalidInput, Request, direction
+from rankproof.contract import Id, InvalidInput, Request, direction
 from rankproof.engines import Capability, Engine, Store
 from rankproof.exact.table_search import TableSearch
 from rankproof.files import RankedLists, Skipped, VectorTable
@@ -72,32 +74,10 @@ class Session:
         with nullcontext() if output is None else new_run(output, KIND) as folder:
             writer = RunWriter(folder) if folder else None
             corpus_pass = self._pass_over_corpus(replies.lists, writer)
-            best = corpus_pass.best()
-            pools = [
-                [item for item, _ in hits] + ids
-                for hits, ids in zip(replies.lists, best, strict=True)
-            ]
-            metric, exact = self.settings.metric, self.settings.precision == "float64"
-            table = ScoreTable(metric, self.queries.vectors, corpus_pass.items(), pools, exact)
-            lists = self._within_threshold(replies.lists, table)
-            hashes = self.queries.columns.get(CONTENT_HASH) or [None] * len(lists)
-            answers = [
-                Answer(
-                    query,
-                    [item for item, _ in lists[row]],
-                    best[row],
-                    self._filters[row],
-                    None if hashes[row] is None else str(hashes[row]),
-                    replies.refusals.get(row),
-                )
-                for row, query in enumerate(self.queries.id_list())
-            ]
-            scores = [score for hits in lists for _, score in hits]
-            reported = None if set(scores) <= {None} else np.array(scores, np.float64)
-            record = Record(self.settings, answers, self.queries.vectors, reported, replies.scanned)
-            result = conclude(JudgedRun(record, table), corpus_pass, self.notes)
+            run = self._judged(replies, corpus_pass)
+            result = conclude(run, corpus_pass, self.notes)
             if writer:
-                writer.finish(record, result.evidence)
+                writer.finish(run.record, result.evidence)
                 result.run = str(output)
         return result
 
@@ -121,13 +101,37 @@ class Session:
             self.notes.append(f"Left out as invalid: {counted(count, 'query')}.")
         return corpus_pass
 
-    def _within_threshold(self, lists: list[Listed], table: ScoreTable) -> list[Listed]:
-        """Cut the lists of an engine that takes no threshold, as its caller would."""
-        threshold, sign = self.settings.threshold, direction(self.settings.metric)
-        if threshold is None or not self._cuts_hits:
-            return lists
-        self.notes.append("The engine takes no threshold, so hits past it were dropped first.")
-        return [
-            [hit for hit in hits if sign * scores.get(hit[0], threshold) >= sign * threshold]
-            for hits, scores in zip(lists, table.scores, strict=True)
+    def _judged(self, replies: Replies, corpus_pass: CorpusPass) -> JudgedRun:
+        settings, vectors, found = self.settings, self.queries.vectors, corpus_pass.best
+        ids = [[item for item, _ in hits] for hits in replies.lists]
+        scores = [score for hits in replies.lists for _, score in hits]
+        best = _split(found.flat_ids.tolist(), found.counts)
+        pool, exact = Pool(ids, best), settings.precision == "float64"
+        table = ScoreTable(settings.metric, vectors, corpus_pass.items(), pool, exact)
+        hits = pool.lists[0]
+        if settings.threshold is not None and self._cuts_hits:
+            self.notes.append("The engine takes no threshold, so hits past it were dropped first.")
+            sign = direction(settings.metric)
+            kept = ~(sign * table.scores < sign * settings.threshold)
+            scores, hits = list(compress(scores, kept[hits.entries])), hits.only(kept)
+            ids = _split(pool.ids_of(hits.entries), hits.sizes)
+        hashes = self.queries.columns.get(CONTENT_HASH) or [None] * len(ids)
+        answers = [
+            Answer(
+                query,
+                ids[row],
+                best[row],
+                self._filters[row],
+                None if hashes[row] is None else str(hashes[row]),
+                replies.refusals.get(row),
+            )
+            for row, query in enumerate(self.queries.id_list())
         ]
+        is_scored = any(score is not None for score in scores)
+        reported = np.array(scores, np.float64) if is_scored else None
+        record = Record(settings, answers, vectors, reported, replies.scanned)
+        return JudgedRun(record, table, hits, pool.lists[1])
+
+
+def _split(ids: list[Id], sizes: Rows) -> list[list[Id]]:
+    return [ids[end - size : end] for size, end in zip(sizes.tolist(), sizes.cumsum(), strict=True)]

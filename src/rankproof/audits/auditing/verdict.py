@@ -1,6 +1,7 @@
 """From judged hit lists to an audit's recall, verdict and summary."""
 
 import math
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -17,8 +18,8 @@ from rankproof.audits.auditing.result import (
     WorstQuery,
 )
 from rankproof.audits.judged_run import JudgedRun
-from rankproof.audits.true_scores import ScoreTable
 from rankproof.audits.wording import counted, listed
+from rankproof.contract import Results
 from rankproof.runs.evidence import digest, environment
 
 _WORST = 10
@@ -51,7 +52,7 @@ def conclude(run: JudgedRun, corpus_pass: CorpusPass, notes: list[str]) -> Audit
         dim=run.record.queries.shape[1],
         query_count=len(run.answers),
         recalls=recalls,
-        worst=_worst(run, kinds),
+        worst=_worst(run, kinds, corpus_pass.best),
         faults=faults,
         scores=_scores(run),
         health=corpus_pass.health(),
@@ -161,12 +162,12 @@ def _scores(run: JudgedRun) -> Scores:
     reading = run.reading
     if reading is None or reading.formula is None:
         return Scores(status=reading.status if reading else "absent")
-    errors = np.abs(run.reported - reading.expected)
+    errors = np.abs(run.scores[run.scored] - reading.expected)
     largest = None if reading.boost else float(np.nan_to_num(errors).max())
     return Scores(status=reading.status, formula=reading.formula, max_error=largest)
 
 
-def _worst(run: JudgedRun, kinds: dict[int, list[str]]) -> list[WorstQuery]:
+def _worst(run: JudgedRun, kinds: dict[int, list[str]], best: Results) -> list[WorstQuery]:
     flawed = [q for q, ranking in enumerate(run.rankings) if ranking.recall < 1 or q in kinds]
     flawed.sort(key=lambda query: (run.rankings[query].recall, -len(kinds.get(query, ()))))
     return [
@@ -174,17 +175,17 @@ def _worst(run: JudgedRun, kinds: dict[int, list[str]]) -> list[WorstQuery]:
             query=run.answers[query].query,
             recall=run.rankings[query].recall,
             faults=kinds.get(query, []),
-            expected=_exact_hits(run, query),
-            got=[ListedHit(*hit) for hit in run.lists[query]],
+            expected=[ListedHit(*hit) for hit in best[query]],
+            got=_returned(run, query),
         )
         for query in flawed[:_WORST]
     ]
 
 
-def _exact_hits(run: JudgedRun, query: int) -> list[ListedHit]:
-    table, best = run.table, run.answers[query].best
-    exact = ScoreTable(table.metric, table.queries[[query]], table.items, [best], exact=True)
-    return [ListedHit(*hit) for hit in exact.scores[0].items()]
+def _returned(run: JudgedRun, query: int) -> list[ListedHit]:
+    scores = run.record.scores
+    own = repeat(None) if scores is None else scores[run.hits.span(query)].tolist()
+    return list(map(ListedHit, run.answers[query].ids, own))
 
 
 def _evidence(result: Audit, run: JudgedRun, corpus_pass: CorpusPass) -> dict[str, Any]:

@@ -2,22 +2,22 @@
 
 import json
 import os
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from statistics import fmean
 from typing import Any
+
+import numpy as np
 
 from rankproof.audits.auditing.result import Audit
 from rankproof.audits.diffing.attribution import Attribution
 from rankproof.audits.diffing.explanations import Explainer
-from rankproof.audits.diffing.rank_moves import moves, overlap, rank_overlap
+from rankproof.audits.diffing.rank_moves import moves, overlaps
 from rankproof.audits.diffing.result import CAUSES, Cause, CauseName, Diff, Difference, QueryChange
 from rankproof.audits.diffing.run_pair import RunPair
 from rankproof.audits.diffing.snapshot import Snapshot
 from rankproof.audits.wording import counted
 from rankproof.contract import InvalidInput
-from rankproof.exact.filters import filter_key
 
 Run = Audit | Path | str
 
@@ -29,32 +29,22 @@ def diff(before: Run, after: Run, *, allow: Iterable[str] = ()) -> Diff:
         raise InvalidInput(f"allow: {min(strangers)!r} is not one of {', '.join(CAUSES)}.")
     paths = _path(before), _path(after)
     runs = RunPair(Snapshot(paths[0]), Snapshot(paths[1]))
-    found = Attribution(runs)
+    with np.errstate(over="ignore", invalid="ignore"):
+        found = Attribution(runs)
     was, now = runs.before, runs.after
     labels = _differences(was.settings.labels, now.settings.labels)
     explainer = Explainer(found, _changed_settings(runs), labels)
     causes = _causes(found, explainer, allowed)
-    order = [cause.cause for cause in causes]
-    lists = [(old.ids, new.ids) for old, new in zip(was.answers, now.answers, strict=True)]
-    changes = [
-        QueryChange(
-            query=now.answers[query].query,
-            causes=sorted(names, key=order.index),
-            overlap=overlap(*lists[query]),
-            before=lists[query][0],
-            after=lists[query][1],
-        )
-        for query, names in found.causes.items()
-        if names
-    ]
-    movers, rank_moves = moves(was.answers, now.answers)
+    overlap, rank_overlap = overlaps(runs)
+    changes = _changes(found, causes, overlap.tolist())
+    movers, rank_moves = moves(runs)
     result = Diff(
         verdict="unchanged",
         summary=_summary(runs, changes, causes, explainer),
         causes=causes,
         compared=len(runs),
-        overlap=fmean(overlap(*pair) for pair in lists) if lists else None,
-        rank_overlap=fmean(rank_overlap(*pair) for pair in lists) if lists else None,
+        overlap=float(overlap.mean()) if len(runs) else None,
+        rank_overlap=float(rank_overlap.mean()) if len(runs) else None,
         changes=sorted(changes, key=lambda change: change.overlap),
         movers=movers,
         rank_moves=rank_moves,
@@ -73,7 +63,7 @@ def diff(before: Run, after: Run, *, allow: Iterable[str] = ()) -> Diff:
         result.verdict = "allowed" if all(cause.allowed for cause in causes) else "changed"
     elif not rank_moves:
         result.verdict = "inconclusive"
-        lack = "no hits" if lists else "no query in common"
+        lack = "no hits" if len(runs) else "no query in common"
         result.summary = f"The runs have {lack}, so nothing was compared."
     return result
 
@@ -88,15 +78,15 @@ def _path(run: Run) -> str:
 def _causes(found: Attribution, explainer: Explainer, allowed: set[str]) -> list[Cause]:
     causes = []
     for name in _likeliest_first(found, explainer):
-        rows = [query for query, names in found.causes.items() if name in names]
+        rows = np.flatnonzero(found.queries[name]).tolist()
         if not rows:
             continue
-        ids = [item for item, _ in Counter(found.culprits[name]).most_common() if item is not None]
+        ids = found.culprits(name)
         reason, _ = explainer.explain(name, ids)
         causes.append(
             Cause(
                 cause=name,
-                queries=[found.after.answers[row].query for row in rows],
+                queries=[found.runs.after.answers[row].query for row in rows],
                 count=len(rows),
                 explanation=f"{reason[0].upper()}{reason[1:]}.",
                 ids=ids,
@@ -107,13 +97,31 @@ def _causes(found: Attribution, explainer: Explainer, allowed: set[str]) -> list
     return sorted(causes, key=lambda cause: -cause.count)
 
 
+def _changes(found: Attribution, causes: list[Cause], overlap: list[float]) -> list[QueryChange]:
+    names: dict[int, list[CauseName]] = defaultdict(list)
+    for cause in causes:
+        for row in np.flatnonzero(found.queries[cause.cause]).tolist():
+            names[row].append(cause.cause)
+    was, now = found.runs.before.answers, found.runs.after.answers
+    return [
+        QueryChange(
+            query=now[row].query,
+            causes=names[row],
+            overlap=overlap[row],
+            before=was[row].ids,
+            after=now[row].ids,
+        )
+        for row in sorted(names)
+    ]
+
+
 def _likeliest_first(found: Attribution, explainer: Explainer) -> list[CauseName]:
     """The order among causes of equal size, which matters most for look-alikes."""
     order, runs, staleness = list(CAUSES), found.runs, found.staleness[found.after]
     is_model = runs.query_moved.any() or explainer.labels or runs.edits.looks_reembedded
     if "model" in found.undecided and not is_model:
         order.insert(order.index("model"), order.pop(order.index("corpus")))
-    if "stale" in found.undecided and not (staleness.proven or staleness.is_suspected):
+    if "stale" in found.undecided and not (staleness.proven.any() or staleness.is_suspected):
         order.insert(order.index("retrieval"), order.pop(order.index("stale")))
     return order
 
@@ -146,11 +154,9 @@ def _changed_settings(runs: RunPair) -> list[Difference]:
         {name: getattr(run.settings, name) for name in ("k", "threshold", "metric")}
         for run in (runs.before, runs.after)
     )
-    for old, new in zip(runs.before.answers, runs.after.answers, strict=True):
-        if filter_key(old.filter) != filter_key(new.filter):
-            name = "filter, such as"
-            was[name], now[name] = (a.filter and json.dumps(a.filter) for a in (old, new))
-            break
+    for row in np.flatnonzero(runs.filter_changed)[:1]:
+        name, answers = "filter, such as", (runs.before.answers[row], runs.after.answers[row])
+        was[name], now[name] = (answer.filter and json.dumps(answer.filter) for answer in answers)
     return _differences(was, now)
 
 

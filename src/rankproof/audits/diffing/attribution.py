@@ -7,16 +7,18 @@ the pair says which part. If it contradicts one, that run's engine did it.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
 from functools import cached_property
 
+import numpy as np
+
 from rankproof.audits.diffing.corpus_edits import Origin
-from rankproof.audits.diffing.result import CauseName
+from rankproof.audits.diffing.result import CAUSES, CauseName
 from rankproof.audits.diffing.run_pair import RunPair
-from rankproof.audits.diffing.sides import Side, Slip, inversions
+from rankproof.audits.diffing.sides import NOTHING, Events, Side, Slips, alone, flagged
 from rankproof.audits.diffing.staleness import Staleness
-from rankproof.contract import Id, direction
-from rankproof.exact.filters import filter_key
+from rankproof.audits.pool import Lists, inversions
+from rankproof.audits.row_measures import Flags, Rows
+from rankproof.contract import Id
 
 _CAUSES_OF: dict[Origin, tuple[CauseName, ...]] = {
     Origin.MODEL: ("model",),
@@ -26,226 +28,197 @@ _CAUSES_OF: dict[Origin, tuple[CauseName, ...]] = {
 }
 
 
+class _Unexplained:
+    """Works as `if` and `elif` do, on many cases at once: each goes to the first test it meets."""
+
+    def __init__(self, cases: Flags) -> None:
+        self.rest = cases
+
+    def take(self, test: Flags | np.bool_ | bool) -> Flags:
+        taken, self.rest = self.rest & test, self.rest & np.logical_not(test)
+        return taken
+
+
 class Attribution:
     def __init__(self, runs: RunPair) -> None:
-        self.runs = runs
+        self.runs, self._pool = runs, runs.pool
         self.before, self.after = Side(runs.before, runs.after), Side(runs.after, runs.before)
         self.staleness = {
             self.before: Staleness(self.before, self.after, None),
             self.after: Staleness(self.after, self.before, runs),
         }
-        self.causes: dict[int, set[CauseName]] = defaultdict(set)
-        self.culprits: dict[CauseName, list[Id | None]] = defaultdict(list)
+        self.queries = {cause: np.zeros(len(runs), bool) for cause in CAUSES}
         self.undecided: set[CauseName] = set()
         """Causes that were named together with a look-alike."""
-        for query in range(len(runs)):
-            self._explain(query)
+        self._culprits: dict[CauseName, list[Rows]] = defaultdict(list)
+        self._changed = runs.changed[self._pool.query]
+        self._moved = runs.query_moved[self._pool.query] | runs.item_moved
+        self._explain()
 
-    def _explain(self, query: int) -> None:
-        self._explain_scores(query)
-        self._explain_lingering(query)
-        was, now = self.before.answers[query].ids, self.after.answers[query].ids
-        if was == now:
-            return
-        first = self._contenders(query, self.before, self.after)
-        second = self._contenders(query, self.after, self.before)
-        for fallen, risen in inversions(first, second):
-            self._explain_swap(query, fallen, risen)
-        self._explain_tail(query, first, self.before, self.after)
-        self._explain_tail(query, second, self.after, self.before)
-        if not self.causes[query]:  # Only repeated or unknown ids moved.
-            self._blame(query, "retrieval")
-        elif len(self.causes[query]) > 1:
-            self.causes[query].discard("ties")
+    def culprits(self, cause: CauseName) -> list[Id]:
+        """The items to blame, most often first."""
+        entries = np.concatenate([np.empty(0, np.int64), *self._culprits[cause]])
+        counts = np.bincount(self._pool.item[entries[entries != NOTHING]])
+        order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        return [self._pool.ids[item] for item in order.tolist()]
 
-    def _blame(self, query: int, cause: CauseName, items: Iterable[Id | None] = ()) -> None:
-        self.causes[query].add(cause)
-        self.culprits[cause].extend(items)
+    def _explain(self) -> None:
+        self._explain_scores()
+        self._explain_lingering()
+        first = self._contenders(self.before, self.after)
+        second = self._contenders(self.after, self.before)
+        self._explain_swaps(inversions(first, second))
+        self._explain_tails(first, self.before, self.after)
+        self._explain_tails(second, self.after, self.before)
+        count = np.sum(list(self.queries.values()), axis=0)
+        self.queries["retrieval"] |= self.runs.changed & (count == 0)  # Repeated or unknown ids.
+        self.queries["ties"] &= count == 1
 
-    def _explain_scores(self, query: int) -> None:
+    def _blame(self, cause: CauseName, events: Events, culprits: Rows | None = None) -> None:
+        self.queries[cause][self._pool.query[events[events != NOTHING]]] = True
+        if culprits is not None:
+            self._culprits[cause].append(culprits)
+
+    def _blame_items(self, cause: CauseName, flags: Flags) -> None:
+        self._blame(cause, alone(flags), np.flatnonzero(flags))
+
+    def _explain_scores(self) -> None:
         """Scores can show a change that the ranks don't."""
         before, after, runs = self.before, self.after, self.runs
-        newly_wrong = after.unexplained[query] & before.sound[query]
-        mended = before.unexplained[query] & after.sound[query]
-        if stale := after.outdated[query] | newly_wrong | mended:
-            self._blame(query, "stale", sorted(stale))
-        readings = before.run.reading, after.run.reading
-        if (
-            readings[0] is None
-            or readings[1] is None
-            or before.scores[query] == after.scores[query]
-        ):
+        newly_wrong, mended = after.unexplained & before.sound, before.unexplained & after.sound
+        self._blame_items("stale", after.outdated | newly_wrong | mended)
+        old, new = before.run.reading, after.run.reading
+        if old is None or new is None:
             return
+        was, now = before.run.scores, after.run.scores
+        rescored = (was != now) & ~(np.isnan(was) & np.isnan(now))
         if runs.formula_changed:
-            self._blame(query, "scoring")
+            self._blame("scoring", alone(rescored))
         elif not runs.same_metric:
-            if readings[0].formula != readings[1].formula and self._scores_differ(query):
-                self._blame(query, "settings")
-        elif (readings[0].formula is None) != (readings[1].formula is None):
-            self._blame(query, "unknown")
+            error = 2 * after.ranges.tolerance.relative * np.maximum(1, np.abs(was))
+            if old.formula != new.formula:
+                self._blame("settings", alone(rescored & ~(np.abs(was - now) <= error)))
+        elif (old.formula is None) != (new.formula is None):
+            self._blame("unknown", alone(rescored))
 
-    def _scores_differ(self, query: int) -> bool:
-        was, now = self.before.scores[query], self.after.scores[query]
-        error = 2 * self.after.tolerance.relative
-        return was.keys() != now.keys() or any(
-            abs((score or 0) - (now[item] or 0)) > error * max(1, abs(score or 0))
-            for item, score in was.items()
-        )
-
-    def _explain_lingering(self, query: int) -> None:
-        """What the later list owes to the earlier corpus, whether or not the list changed."""
+    def _explain_lingering(self) -> None:
+        """What the later lists owe to the earlier corpus, whether or not they changed."""
         before, after, staleness = self.before, self.after, self.staleness[self.after]
-        if gone := [
-            item
-            for item in after.answers[query].ids
-            if before.may_see(query, item)
-            and not after.may_see(query, item)
-            and (not after.holds(item) or self._same_filter(query))
-        ]:
-            self._blame(query, "stale", gone)
-        for slip in after.slips[query] if staleness.is_suspected else ():
-            is_new = slip[0] is not None and not before.holds(slip[0])
-            if (is_new or self._any_moved(query, slip)) and staleness.accounts_for(query, slip):
-                self._blame_engine(query, after, slip)
+        is_gone = before.may_see & ~after.may_see & (~after.holds | ~self._refiltered)
+        self._blame_items("stale", after.returned & is_gone)
+        if staleness.is_suspected:
+            slips = after.slips
+            is_news = flagged(~before.holds, slips[0]) | self._any_moved(slips)
+            self._blame_engine(after, slips[:, is_news & staleness.suspects(slips).any(axis=0)])
 
-    def _contenders(self, query: int, side: Side, other: Side) -> list[Id]:
+    def _contenders(self, side: Side, other: Side) -> Lists:
         """The hits that both runs could have returned. The rest are explained here."""
-        hits, other_hits = side.answers[query].ids, other.scores[query]
-        if len(hits) - len(side.scores[query]) > len(other.answers[query].ids) - len(other_hits):
-            self._blame(query, "retrieval")  # More repeats.
-        contenders = []
-        for item in dict.fromkeys(hits):
-            if side.may_see(query, item) and other.may_see(query, item):
-                contenders.append(item)
-            elif item in other_hits:
-                continue
-            elif not side.may_see(query, item):
-                if side is self.before or "stale" not in self.causes[query]:
-                    self._blame(query, "retrieval", [item])
-            elif other.holds(item) and not self._same_filter(query):
-                self._blame(query, "settings")
+        repeats = [each.run.hits.sizes - each.run.hits.distinct.sizes for each in (side, other)]
+        self.queries["retrieval"] |= repeats[0] > repeats[1]
+        is_open_to_both = side.may_see & other.may_see
+        hits = _Unexplained(side.returned & ~other.returned & ~is_open_to_both)
+        strays = hits.take(~side.may_see)
+        if side is self.after:
+            strays &= ~self.queries["stale"][self._pool.query]
+        self._blame_items("retrieval", strays)
+        self._blame("settings", alone(hits.take(other.holds & self._refiltered)))
+        self._blame_items("corpus", hits.rest)
+        return side.run.hits.distinct.only(is_open_to_both & self._changed)
+
+    def _explain_swaps(self, swaps: Events) -> None:
+        was, now, (fallen, risen) = self.before.ranges, self.after.ranges, swaps
+        wrong_before, wrong_after = was.beats(risen, fallen), now.beats(fallen, risen)
+        self._blame_engine(self.before, swaps[::-1, wrong_before])
+        self._blame_engine(self.after, swaps[:, wrong_after])
+        gaps = was.true[fallen] - was.true[risen], now.true[risen] - now.true[fallen]
+        moved = self._any_moved(swaps)
+        is_reversed = moved & (np.minimum(*gaps) >= 0) & (np.maximum(*gaps) > 0)
+        is_real = is_reversed | was.beats(fallen, risen) | now.beats(risen, fallen)
+        sound = _Unexplained(~(wrong_before | wrong_after))
+        self._blame("ties", swaps[:, sound.take(~is_real)])
+        if not self.runs.same_metric:
+            if table := self.runs.new_metric_only:
+                by_metric = now.sign * (table.scores[risen] - table.scores[fallen]) >= 0
+                self._blame("settings", swaps[:, sound.take(by_metric | ~moved)])
             else:
-                self._blame(query, "corpus", [item])
-        return contenders
+                self._blame("settings", swaps[:, sound.rest])
+                sound.take(~moved)
+        self._blame_vectors(swaps[:, sound.rest])
 
-    def _explain_swap(self, query: int, fallen: Id, risen: Id) -> None:
-        was, now = self.before.panels[query], self.after.panels[query]
-        slips = [(self.before, (risen, fallen))] * was.beats(risen, fallen)
-        slips += [(self.after, (fallen, risen))] * now.beats(fallen, risen)
-        for side, slip in slips:
-            self._blame_engine(query, side, slip)
-        if slips:
-            return
-        gaps = was[fallen].true - was[risen].true, now[risen].true - now[fallen].true
-        moved = self._any_moved(query, (fallen, risen))
-        is_reversed = moved and min(gaps) >= 0 < max(gaps)
-        if not (is_reversed or was.beats(fallen, risen) or now.beats(risen, fallen)):
-            self._blame(query, "ties")
-        elif self.runs.same_metric:
-            self._blame_vectors(query, (fallen, risen))
-        else:
-            table = self.runs.new_metric_only
-            gap = table.scores[query][risen] - table.scores[query][fallen] if table else None
-            by_metric = gap is None or direction(self.after.settings.metric) * gap >= 0
-            if by_metric or not moved:
-                self._blame(query, "settings")
-            if moved and (gap is None or not by_metric):
-                self._blame_vectors(query, (fallen, risen))
-
-    def _explain_tail(self, query: int, contenders: list[Id], side: Side, other: Side) -> None:
+    def _explain_tails(self, contenders: Lists, side: Side, other: Side) -> None:
         """Hits that the other list lacks, though nothing there took their place."""
-        if len(side.answers[query].ids) > other.settings.k and side.settings.k > other.settings.k:
-            self._blame(query, "settings")
-        here, there = side.panels[query], other.panels[query]
-        for item in () if other.is_full(query) else contenders[: other.settings.k]:
-            if item in other.scores[query]:
-                continue
-            if there.is_due(item):
-                self._blame_engine(query, other, (item, None))
-            elif side.cuts(here[item].best):
-                self._blame_engine(query, side, (None, item))
-            elif not self.runs.same_metric or (
-                side.settings.threshold != other.settings.threshold and other.cuts(here[item].worst)
-            ):
-                self._blame(query, "settings")
-            elif self._any_moved(query, (item,)):
-                self._blame_vectors(query, (item,))
-            else:
-                self._blame(query, "ties")
+        here, there, k = side.ranges, other.ranges, other.settings.k
+        if side.settings.k > k:
+            self.queries["settings"] |= self.runs.changed & (side.run.hits.sizes > k)
+        hits = _Unexplained((contenders.ranks < k) & other.has_room & ~other.returned)
+        self._blame_engine(other, alone(hits.take(there.is_due)))
+        self._blame_engine(side, alone(hits.take(here.cuts(here.best)))[::-1])
+        by_threshold = (here.threshold != there.threshold) & there.cuts(here.worst)
+        self._blame("settings", alone(hits.take(by_threshold | (not self.runs.same_metric))))
+        self._blame_vectors(alone(hits.take(self._moved)))
+        self._blame("ties", alone(hits.rest))
 
-    def _blame_vectors(self, query: int, items: tuple[Id | None, ...]) -> None:
-        moved = [item for item in items if item in self.runs.origins]
-        served = [item for item in moved if item not in self.staleness[self.after].proven]
-        if self.runs.query_moved[query] or not moved:
-            self._blame(query, "model")
-        elif not served:  # The engine never saw their new vectors, so those didn't move them.
-            self._blame(query, "retrieval")
-        for item in served:
-            causes = _CAUSES_OF[self.runs.origins[item]]
+    def _blame_vectors(self, events: Events) -> None:
+        runs = self.runs
+        moved = flagged(runs.item_moved, events)
+        served = moved & ~self.staleness[self.after].proven[events]
+        by_query = runs.query_moved[self._pool.query[events.max(axis=0)]] | ~moved.any(axis=0)
+        self._blame("model", events[:, by_query])
+        # The engine never saw their new vectors, so those didn't move them.
+        self._blame("retrieval", events[:, ~by_query & ~served.any(axis=0)])
+        for origin, causes in _CAUSES_OF.items():
+            entries = events[served & (runs.origins[events] == origin)]
             for cause in causes:
-                self._blame(query, cause, [item])
-            self.undecided.update(causes * (len(causes) > 1))
+                self._blame(cause, entries, entries)
+            if len(entries) and len(causes) > 1:
+                self.undecided.update(causes)
 
-    def _blame_engine(self, query: int, side: Side, slip: Slip) -> None:
+    def _blame_engine(self, side: Side, slips: Slips) -> None:
         other = self.after if side is self.before else self.before
-        staleness = self.staleness[side]
-        suspects = staleness.accounts_for(query, slip)
-        if staleness.proven.intersection(suspects):
-            self._blame(query, "stale", suspects)
-        elif side.run.follows_another_formula:
-            if self.runs.formula_changed:
-                self._blame(query, "scoring")
-            elif not self.runs.same_metric:
-                self._blame(query, "settings")
-            elif self._any_moved(query, slip):
-                self._blame_vectors(query, slip)
-            else:
-                self._blame(query, "unknown")
-        elif self._is_tie_to_engine(query, side, slip):
-            self._blame(query, "ties")
-        elif side.run.reading and not side.run.formula and other.run.formula:
-            self._blame(query, "unknown")
-        elif suspects and staleness.proven and staleness.is_only_fault:
-            self._blame(query, "stale")
-        elif self._could_be_stale(side, bool(suspects)):
-            self._blame(query, "stale", () if staleness.proven else suspects)
-            self._blame(query, "retrieval", slip[:1])
-            self.undecided.update(("stale", "retrieval"))
+        staleness, left = self.staleness[side], _Unexplained(np.ones(slips.shape[1], bool))
+        suspects, is_proven = staleness.suspects(slips), staleness.proven.any()
+        stale = left.take((suspects & staleness.proven[slips]).any(axis=0))
+        self._blame("stale", slips[:, stale], slips[suspects & stale])
+        if side.run.follows_another_formula:
+            self._blame("scoring", slips[:, left.take(self.runs.formula_changed)])
+            self._blame("settings", slips[:, left.take(not self.runs.same_metric)])
+            self._blame_vectors(slips[:, left.take(self._any_moved(slips))])
+            self._blame("unknown", slips[:, left.rest])
+            return
+        self._blame("ties", slips[:, left.take(self._are_ties_to_engine(side, other, slips))])
+        is_unread = bool(side.run.reading and not side.run.formula and other.run.formula)
+        self._blame("unknown", slips[:, left.take(is_unread)])
+        has_suspects = suspects.any(axis=0)
+        if is_proven and staleness.is_only_fault:
+            self._blame("stale", slips[:, left.take(has_suspects)])
+        self._blame("retrieval", slips[:, left.rest], slips[0, left.rest])
+        if side.has_scores:
+            doubtful = left.take(has_suspects & (is_proven or staleness.is_suspected))
         else:
-            self._blame(query, "retrieval", slip[:1])
+            doubtful = left.take(has_suspects | self.staleness[self.after].is_suspected)
+        if doubtful.any():
+            named = None if is_proven else slips[suspects & doubtful]
+            self._blame("stale", slips[:, doubtful], named)
+            self.undecided.update(("stale", "retrieval"))
 
-    def _could_be_stale(self, side: Side, has_suspects: bool) -> bool:
-        if not side.has_scores:
-            return has_suspects or self.staleness[self.after].is_suspected
-        staleness = self.staleness[side]
-        return has_suspects and (staleness.is_suspected or bool(staleness.proven))
-
-    def _is_tie_to_engine(self, query: int, side: Side, slip: Slip) -> bool:
+    def _are_ties_to_engine(self, side: Side, other: Side, slips: Slips) -> Flags:
         """Whether the engine's own scores, though sound, can't tell the two items apart."""
-        if slip[0] is None or slip[1] is None:
-            return False
-        scores = side.scores[query]
-        if side.is_coarse and not self.runs.formula_changed and not self._any_moved(query, slip):
-            scores = self.before.scores[query] | self.after.scores[query] | scores
-        first, second = scores.get(slip[0]), scores.get(slip[1])
-        if first is None or second is None or not side.has_scores:
-            return False
-        return abs(first - second) <= (2 * self._jitter if side.is_coarse else 0)
+        scores, reach = side.run.scores[slips], 0.0
+        if side.is_coarse and not self.runs.formula_changed:
+            borrowed = ~side.returned[slips] & ~self._any_moved(slips)
+            scores, reach = np.where(borrowed, other.run.scores[slips], scores), 2 * self._jitter
+        is_pair = (slips != NOTHING).all(axis=0)
+        return np.asarray(side.has_scores & is_pair & (np.abs(scores[0] - scores[1]) <= reach))
 
     @cached_property
     def _jitter(self) -> float:
         """How much the engine's score for the same two vectors varies from run to run."""
-        gaps = [
-            abs(was[item] - now[item])  # type: ignore[operator]
-            for query, (was, now) in enumerate(zip(self.before.scores, self.after.scores))  # noqa: B905
-            for item in self.before.sound[query] & self.after.sound[query]
-            if not self._any_moved(query, (item,))
-        ]
-        return 0.0 if self.runs.formula_changed else max(gaps, default=0.0)
+        steady = self.before.sound & self.after.sound & ~self._moved
+        return float(np.abs(self.before.run.scores - self.after.run.scores)[steady].max(initial=0))
 
-    def _any_moved(self, query: int, items: tuple[Id | None, ...]) -> bool:
-        return bool(self.runs.query_moved[query]) or any(i in self.runs.origins for i in items)
+    @cached_property
+    def _refiltered(self) -> Flags:
+        return self.runs.filter_changed[self._pool.query]
 
-    def _same_filter(self, query: int) -> bool:
-        was, now = self.before.answers[query].filter, self.after.answers[query].filter
-        return was == now or filter_key(was) == filter_key(now)
+    def _any_moved(self, events: Events) -> Flags:
+        return np.asarray(flagged(self._moved, events).any(axis=0))

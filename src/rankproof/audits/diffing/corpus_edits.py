@@ -1,6 +1,6 @@
 """What happened to the corpus between two runs, and why each changed vector changed."""
 
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from rankproof.audits.diffing.drift import SAMPLE, displacements, measure_drift, shared_shift, turns
 from rankproof.audits.diffing.snapshot import Snapshot
 from rankproof.audits.row_measures import Flags, Rows
-from rankproof.contract import Id
 from rankproof.runs.audit import CONTENT_HASH
 
 SLIGHT = 1e-5
@@ -22,7 +21,8 @@ _KEPT_STRUCTURE = 0.35
 _SMALL_TURN = 0.15
 
 
-class Origin(Enum):
+class Origin(IntEnum):
+    UNMOVED = auto()
     MODEL = auto()
     EDITED = auto()
     RENUMBERED = auto()
@@ -78,22 +78,23 @@ class CorpusEdits:
         )
         """Every vector moved so far that an edited one wouldn't stand out."""
 
-    def origins(self, before: dict[Id, int], after: dict[Id, int]) -> dict[Id, Origin]:
-        """Why each of these items moved, if it did. They map to their rows in each run."""
-        ids = [item_id for item_id in before if item_id in after]
-        old, new = (np.array([rows[i] for i in ids], np.int64) for rows in (before, after))
-        moved = np.flatnonzero(self._differ(old, new))
-        moved = moved[self._moved(old[moved], new[moved])]
-        old, new = old[moved], new[moved]
-        origins = np.full(len(moved), Origin.MODEL)
+    def origins(self, before: Rows, after: Rows) -> Rows:
+        """The `Origin` of each item, given its row in each run or -1."""
+        origins = np.full(len(before), Origin.UNMOVED)
+        moved = np.flatnonzero((before >= 0) & (after >= 0))
+        moved = moved[self._differ(before[moved], after[moved])]
+        origins[moved] = Origin.MODEL
         if self._before.dim == self._after.dim:
-            turned = turns(self._before.vectors(old), self._after.vectors(new))
-            origins[turned > self._edit_turn] = Origin.UNCLEAR
+            was, now = self._before.vectors(before[moved]), self._after.vectors(after[moved])
+            origins[moved[turns(was, now) > self._edit_turn]] = Origin.UNCLEAR
+            is_moved = displacements(was, now) > SLIGHT
+            origins[moved[~is_moved]], moved = Origin.UNMOVED, moved[is_moved]
+        old, new = before[moved], after[moved]
         if self._is_renumbering:
-            origins[self._is_known(new)] = Origin.RENUMBERED
+            origins[moved[self._is_known(new)]] = Origin.RENUMBERED
         edited, unedited = self._hashes(old, new)
-        origins[edited], origins[unedited] = Origin.EDITED, Origin.MODEL
-        return {ids[at]: origin for at, origin in zip(moved.tolist(), origins, strict=True)}
+        origins[moved[edited]], origins[moved[unedited]] = Origin.EDITED, Origin.MODEL
+        return origins
 
     def _differ(self, old: Rows, new: Rows) -> Flags:
         differ = self._before.fingerprints[old] != self._after.fingerprints[new]
@@ -131,5 +132,5 @@ def _common_rows(before: Snapshot, after: Snapshot) -> tuple[Rows, Rows]:
     size = min(len(before.ids), len(after.ids))
     if before.ids[:size] == after.ids[:size]:
         return np.arange(size), np.arange(size)
-    old = np.array([before.row_of.get(item_id, -1) for item_id in after.ids], np.int64)
+    old = before.rows_of(after.ids)
     return old[old >= 0], np.flatnonzero(old >= 0)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rankproof.audits.diffing.result import Drift, DriftKind
-from rankproof.audits.row_measures import Floats, lengths
+from rankproof.audits.row_measures import Floats, cache_sized, lengths
 from rankproof.contract import Matrix, unit_rows
 
 MOVES: dict[DriftKind, str] = {
@@ -69,8 +69,11 @@ def displacements(before: Matrix, after: Matrix) -> Floats:
 
 def turns(before: Matrix, after: Matrix) -> Floats:
     """How far each row's direction moved: the distance between the two at length 1."""
+    result = np.empty(len(before))
     with np.errstate(invalid="ignore"):  # A zero vector has no direction to keep.
-        return np.nan_to_num(lengths(unit_rows(after) - unit_rows(before)), nan=2)
+        for rows in cache_sized(*before.shape):
+            result[rows] = lengths(unit_rows(after[rows]) - unit_rows(before[rows]))
+    return np.nan_to_num(result, nan=2)
 
 
 def _pair_cosines(units: Floats) -> Floats:

@@ -36,7 +36,7 @@ class Explainer:
                 action = "restore it, or revise whatever depends on the scores"
                 return f"the scoring formula changed from {was} to {now}", action
             case "stale":
-                if any(self.found.before.unexplained) and not self._later_is_stale():
+                if self.found.before.unexplained.any() and not self._later_is_stale():
                     action = "take the later run as the baseline"
                     return (
                         f"the engine answered from outdated vectors in the first run{named}",
@@ -70,7 +70,7 @@ class Explainer:
                 "A stale item that never comes back looks like a miss. Reading those items back "
                 "from the engine would decide."
             )
-        if cause == "retrieval" and any(s.run.misplaced and not s.run.reading for s in sides):
+        if cause == "retrieval" and any(len(s.run.misplaced) and not s.run.reading for s in sides):
             return (
                 "Hits are out of order, which stale vectors from before both runs would also "
                 "explain. The engine's scores would decide."
@@ -89,10 +89,11 @@ class Explainer:
 
     def _later_is_stale(self) -> bool:
         staleness = self.found.staleness[self.found.after]
-        return bool(staleness.proven) or staleness.is_suspected
+        return bool(staleness.proven.any()) or staleness.is_suspected
 
     def _unproven(self) -> bool:
-        return "stale" in self.found.undecided and not self.found.staleness[self.found.after].proven
+        staleness = self.found.staleness[self.found.after]
+        return "stale" in self.found.undecided and not staleness.proven.any()
 
     def _retrieval(self) -> tuple[str, str]:
         was, now = self.found.runs.before.recall, self.found.runs.after.recall

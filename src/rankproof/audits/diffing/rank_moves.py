@@ -1,56 +1,44 @@
 """How far the ranks moved, whatever the cause."""
 
-import heapq
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import numpy as np
 
 from rankproof.audits.diffing.result import Move
-from rankproof.contract import Id
-from rankproof.runs.audit import Answer
+from rankproof.audits.diffing.run_pair import RunPair
+from rankproof.audits.row_measures import Floats
 
 _MOVERS = 20
 
 
-def overlap(before: Sequence[Id], after: Sequence[Id]) -> float:
-    """The share of hits that are in both lists. Two empty lists agree."""
-    was, now = set(before), set(after)
-    return len(was & now) / max(len(was), len(now)) if was or now else 1.0
+def overlaps(runs: RunPair) -> tuple[Floats, Floats]:
+    """For each query, the share of hits in both lists, and that share averaged over every depth.
 
-
-def rank_overlap(before: Sequence[Id], after: Sequence[Id]) -> float:
-    """`overlap` at each depth, averaged: a change at the top costs more than one at the end."""
-    was, now = _ranks(list(dict.fromkeys(before))), _ranks(list(dict.fromkeys(after)))
-    depth = max(len(was), len(now))
-    joined = Counter(max(rank, now[item]) for item, rank in was.items() if item in now)
-    shared, total = 0, 0.0
-    for rank in range(1, depth + 1):
-        shared += joined[rank]
-        total += shared / rank
-    return total / depth if depth else 1.0
-
-
-def moves(
-    before: Sequence[Answer], after: Sequence[Answer]
-) -> tuple[list[Move], list[tuple[int | None, int | None, int]]]:
-    """The biggest moves, and how many hits went from each rank to each other."""
-    every = list(_moves(before, after))
-    absent = 1 + max((len(answer.ids) for answer in (*before, *after)), default=0)
-    moved = (move for move in every if move.before != move.after)
-    biggest = heapq.nlargest(
-        _MOVERS, moved, key=lambda move: abs((move.before or absent) - (move.after or absent))
+    In the second, a change at the top costs more than one at the end. Two empty lists agree.
+    """
+    pool, was, now = runs.pool, runs.before.hits.distinct, runs.after.hits.distinct
+    depths, shared = np.maximum(was.sizes, now.sizes), was.has & now.has
+    # A hit in both lists adds 1/depth at every depth from the lower of its two ranks.
+    harmonic = np.append(0, np.cumsum(1 / np.arange(1, depths.max(initial=0) + 1)))
+    queries, joined = pool.query[shared], np.maximum(was.ranks, now.ranks)[shared]
+    by_rank = np.bincount(queries, harmonic[depths[queries]] - harmonic[joined], len(runs))
+    plain, ranked = (
+        np.divide(total, depths, out=np.ones(len(runs)), where=runs.changed)
+        for total in (pool.counts(shared), by_rank)
     )
-    counts = Counter((move.before, move.after) for move in every)
-    ordered = sorted(counts, key=lambda ranks: (ranks[0] or absent, ranks[1] or absent))
-    return biggest, [(*ranks, counts[ranks]) for ranks in ordered]
+    return plain, np.minimum(ranked, 1)
 
 
-def _moves(before: Sequence[Answer], after: Sequence[Answer]) -> Iterator[Move]:
-    for first, second in zip(before, after, strict=True):
-        was, now = _ranks(first.ids), _ranks(second.ids)
-        for item in dict.fromkeys([*first.ids, *second.ids]):
-            yield Move(second.query, item, was.get(item), now.get(item))
-
-
-def _ranks(ids: Sequence[Id]) -> dict[Id, int]:
-    """From 1. A repeated id keeps its first rank."""
-    return dict(zip(reversed(ids), range(len(ids), 0, -1), strict=True))
+def moves(runs: RunPair) -> tuple[list[Move], list[tuple[int | None, int | None, int]]]:
+    """The biggest moves, and how many hits went from each rank to each other."""
+    pool, was, now = runs.pool, runs.before.hits, runs.after.hits
+    absent = int(np.maximum(was.sizes, now.sizes).max(initial=0))
+    shown = np.array([*range(1, absent + 1), None])
+    entries = np.concatenate([was.distinct.entries, now.distinct.only(~was.has).entries])
+    old, new = np.minimum(was.ranks[entries], absent), np.minimum(now.ranks[entries], absent)
+    distances = np.abs(old - new)
+    biggest = np.argsort(-distances, kind="stable")[: min(_MOVERS, np.count_nonzero(distances))]
+    queries = [runs.after.answers[row].query for row in pool.query[entries[biggest]]]
+    ids = pool.ids_of(entries[biggest])
+    movers = list(map(Move, queries, ids, shown[old[biggest]], shown[new[biggest]]))
+    keys, counts = np.unique(old * len(shown) + new, return_counts=True)
+    before, after = (shown[ranks].tolist() for ranks in np.divmod(keys, len(shown)))
+    return movers, list(zip(before, after, counts.tolist(), strict=True))

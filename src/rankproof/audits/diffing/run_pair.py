@@ -1,20 +1,23 @@
 """Two runs side by side: their shared queries, scored with one thing swapped at a time."""
 
+import operator
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from rankproof.audits.diffing.corpus_edits import SLIGHT, CorpusEdits
+from rankproof.audits.diffing.corpus_edits import SLIGHT, CorpusEdits, Origin
 from rankproof.audits.diffing.drift import SAMPLE, displacements, measure_drift
 from rankproof.audits.diffing.snapshot import Snapshot
 from rankproof.audits.engine_scores.scales import Scale
-from rankproof.audits.judged_run import JudgedRun, hit_lists
+from rankproof.audits.judged_run import JudgedRun
+from rankproof.audits.pool import Pool
 from rankproof.audits.row_measures import fingerprints
 from rankproof.audits.true_scores import Items, ScoreTable
 from rankproof.audits.wording import counted, listed
-from rankproof.contract import Id, Matrix, Metric
-from rankproof.runs.audit import Record
+from rankproof.contract import Matrix, Metric
+from rankproof.exact.filters import filter_key
+from rankproof.runs.audit import Answer, Record
 
 
 class RunPair:
@@ -26,48 +29,54 @@ class RunPair:
             second.name_items_as_text()
         self.notes: list[str] = []
         old, new = self._shared_queries(first.record, second.record)
-        self._pools: list[list[Id]] = [
-            [*was.ids, *now.ids, *was.best, *now.best]
-            for was, now in zip(old.answers, new.answers, strict=True)
-        ]
-        mentioned = {item_id for pool in self._pools for item_id in pool}
-        rows = first.find(mentioned), second.find(mentioned)
+        was, now = old.answers, new.answers
+        hits = [answer.ids for answer in was], [answer.ids for answer in now]
+        self.pool = Pool(*hits, [answer.best for answer in was], [answer.best for answer in now])
+        self.changed = np.fromiter(map(operator.ne, *hits), bool)
+        """For each query, like `filter_changed` and `query_moved`."""
+        self.filter_changed = np.fromiter(map(_filters_differ, was, now), bool)
+        rows = first.rows_of(self.pool.ids), second.rows_of(self.pool.ids)
         self.edits = CorpusEdits(first, second)
-        self.origins = self.edits.origins(*rows)
-        self.query_moved = np.ones(len(self._pools), bool)
+        self.origins = self.edits.origins(*rows)[self.pool.item]
+        """For each entry of the pool, like `item_moved`."""
+        self.item_moved = self.origins != Origin.UNMOVED
+        self.query_moved = np.ones(len(self), bool)
         if first.dim == second.dim:
             self.query_moved = displacements(old.queries, new.queries) > SLIGHT
         sample = np.flatnonzero(self.query_moved)[:SAMPLE]
         self.query_drift = measure_drift(
-            old.queries[sample], new.queries[sample], int(self.query_moved.sum()), len(self._pools)
+            old.queries[sample], new.queries[sample], int(self.query_moved.sum()), len(self)
         )
 
+        self.same_metric = old.settings.metric == new.settings.metric
+        ids = self.pool.ids
+        self._judge(old, new, first.items(ids, rows[0]), second.items(ids, rows[1]))
+
+    def _judge(self, old: Record, new: Record, was: Items, now: Items) -> None:
         metric = new.settings.metric
-        self.same_metric = old.settings.metric == metric
         exact = old.settings.precision == new.settings.precision == "float64"
-        was, now = first.items(rows[0]), second.items(rows[1])
-        earlier = ScoreTable(old.settings.metric, old.queries, was, self._pools, exact)
+        earlier = ScoreTable(old.settings.metric, old.queries, was, self.pool, exact)
         self.new_metric_only = (
             earlier if self.same_metric else self._swapped(metric, old.queries, was)
         )
         """The earlier vectors under the later metric. None where they aren't valid under it."""
         self.new_queries_only = self.new_metric_only
         """The later queries against the earlier documents."""
-        outdated = [self.new_metric_only]
+        swapped = [self.new_metric_only]
         if self.query_moved.any():
             self.new_queries_only = self._swapped(metric, new.queries, was)
-            outdated += [self.new_queries_only, self._swapped(metric, old.queries, now)]
-        later = ScoreTable(metric, new.queries, now, self._pools, exact)
-        self.before = JudgedRun(old, earlier)
-        self.after = JudgedRun(
-            new, later, [table for table in outdated if table], self._scale_of(self.before)
-        )
-        if self.before.formula != self.after.formula and (scale := self._scale_of(self.after)):
+            swapped += [self.new_queries_only, self._swapped(metric, old.queries, now)]
+        later = ScoreTable(metric, new.queries, now, self.pool, exact)
+        old_hits, new_hits, old_best, new_best = self.pool.lists
+        self.before = JudgedRun(old, earlier, old_hits, old_best)
+        outdated, likely = [table for table in swapped if table], self._scale_of(self.before)
+        self.after = JudgedRun(new, later, new_hits, new_best, outdated, likely)
+        if self.before.formula != self.after.formula and (likely := self._scale_of(self.after)):
             # The earlier data may not have told the two apart, as unit vectors hide dot and cosine.
-            self.before = JudgedRun(old, earlier, likely=scale)
+            self.before = JudgedRun(old, earlier, old_hits, old_best, likely=likely)
 
     def __len__(self) -> int:
-        return len(self._pools)
+        return self.pool.query_count
 
     @cached_property
     def formula_changed(self) -> bool:
@@ -92,7 +101,7 @@ class RunPair:
             return None
         if metric == "cosine" and not (items.lengths.all() and queries.any(axis=1).all()):
             return None
-        return ScoreTable(metric, queries, items, self._pools)
+        return ScoreTable(metric, queries, items, self.pool)
 
     def _shared_queries(self, old: Record, new: Record) -> tuple[Record, Record]:
         partners = _partners(old, new)
@@ -134,8 +143,14 @@ def _partners(old: Record, new: Record) -> dict[int, int]:
     return partners
 
 
+def _filters_differ(old: Answer, new: Answer) -> bool:
+    return old.filter != new.filter and filter_key(old.filter) != filter_key(new.filter)
+
+
 def _subset(record: Record, rows: list[int]) -> Record:
-    lists = hit_lists(record)
+    if rows == list(range(len(record.answers))):
+        return record
+    lists = record.hit_lists()
     scores = [score for row in rows for _, score in lists[row]]
     return replace(
         record,

@@ -1,7 +1,7 @@
 """A saved run, opened so that any of its vectors can be looked up by id."""
 
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Sequence
+from itertools import compress, count
 from pathlib import Path
 from typing import Any
 
@@ -46,30 +46,29 @@ class Snapshot:
         for answer in self.record.answers:
             answer.ids, answer.best = list(map(str, answer.ids)), list(map(str, answer.best))
 
-    @cached_property
-    def row_of(self) -> dict[Id, int]:
-        return dict(zip(self.ids, range(len(self.ids)), strict=True))
-
-    def find(self, wanted: set[Id]) -> dict[Id, int]:
-        """The row of each wanted id that is in the corpus."""
+    def rows_of(self, wanted: Sequence[Id]) -> Rows:
+        """The row of each id, or -1 if it isn't in the corpus."""
         if isinstance(self.ids, range):
-            rows = (item_id for item_id in wanted if isinstance(item_id, int))
-            return {row: row for row in sorted(rows) if row in self.ids}
-        return {item_id: row for row, item_id in enumerate(self.ids) if item_id in wanted}
+            size = len(self.ids)
+            return np.array([i if type(i) is int and 0 <= i < size else -1 for i in wanted], int)
+        rows = dict.fromkeys(wanted, -1)
+        is_wanted = list(map(rows.__contains__, self.ids))
+        rows.update(zip(compress(self.ids, is_wanted), compress(count(), is_wanted), strict=False))
+        return np.fromiter(rows.values(), np.int64)
 
-    def vectors(self, rows: Iterable[int] | Rows) -> Matrix:
-        chosen = np.fromiter(rows, np.int64)
-        taken = np.empty((len(chosen), self.dim), self._dtype)
-        owners = np.searchsorted(self._starts, chosen, "right") - 1
+    def vectors(self, rows: Rows) -> Matrix:
+        taken = np.empty((len(rows), self.dim), self._dtype)
+        owners = np.searchsorted(self._starts, rows, "right") - 1
         for block in np.unique(owners):
             here, vectors = owners == block, self._run.vectors(block, self._sizes[block])
-            taken[here] = vectors[chosen[here] - self._starts[block]]
+            taken[here] = vectors[rows[here] - self._starts[block]]
         return taken
 
-    def items(self, found: dict[Id, int]) -> Items:
-        rows = found.values()
+    def items(self, ids: list[Id], rows: Rows) -> Items:
+        """Those of `ids` that have a row."""
+        found = rows[rows >= 0]
         return Items(
-            dict(zip(found, range(len(found)), strict=True)),
-            self.vectors(rows),
-            {name: [column[row] for row in rows] for name, column in self.columns.items()},
+            dict(zip(compress(ids, rows >= 0), count())),
+            self.vectors(found),
+            {name: [column[row] for row in found] for name, column in self.columns.items()},
         )

@@ -5,127 +5,108 @@ looks like any other miss. It is suspected when earlier vectors account for near
 or when the lists mostly keep the earlier order where the new vectors reverse it.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from rankproof.audits.diffing.run_pair import RunPair
-from rankproof.audits.diffing.sides import Side, Slip, inversions
-from rankproof.contract import Id
+from rankproof.audits.diffing.sides import NOTHING, Side, Slips, flagged
+from rankproof.audits.pool import Lists, inversions
+from rankproof.audits.row_measures import Flags
+from rankproof.audits.true_scores import Ranges
 
 _OTHER_ERRORS = 0.1
 _KEPT_ORDER = 0.6
 _ENOUGH_REVERSALS = 5
+_IS_PREFERRED = np.array([[False], [True]])
 
 
-@dataclass
 class Staleness:
-    side: Side
-    other: Side
-    earlier: RunPair | None
-    """Given for the later run, which may be serving the earlier run's vectors."""
+    """`earlier` is given for the later run, which may be serving the earlier run's vectors."""
 
-    def __post_init__(self) -> None:
-        side, table = self.side, self.earlier and self.earlier.new_queries_only
-        self._old_panels = side.panels_of(table) if table else None
-        self.proven: set[Id] = set().union(*side.outdated, *side.unexplained)
-        shown = set().union(*side.sound) if side.has_scores else set(self._risen())
-        self._fresh: set[Id] = shown - self.proven
-        self._unseen: set[Id] = set().union(*side.unexplained)
+    def __init__(self, side: Side, other: Side, earlier: RunPair | None) -> None:
+        self._side, self._other, self._earlier, self._pool = side, other, earlier, side.pool
+        table = earlier.new_queries_only if earlier is not None else None
+        self._old = side.run.ranges(side.precision, table) if table else None
+        """Today's queries against the earlier documents."""
+        self.proven = self._pool.by_item(side.outdated | side.unexplained)
+        shown = self._risen(self._old) if self._old and not side.has_scores else side.sound
+        self._fresh = self._pool.by_item(shown) & ~self.proven
+        self._unseen = self._pool.by_item(side.unexplained)
         """Items served from a vector that neither run holds."""
 
-    def accounts_for(self, query: int, slip: Slip) -> list[Id]:
-        """The items that, if stale, would make this error the right answer."""
-        passed_over, preferred = slip
-        # Where the served vector is known, it must also explain the error: that is tested below.
-        is_testable = self.earlier is not None and not self.earlier.query_moved[query]
-        suspect = self._unseen if is_testable and self._old_panels else self.proven
-        if proven := [item for item in slip if item is not None and item in suspect]:
-            return proven
-        if self._is_cached(query):
-            return [item for item in slip if item is not None]
-        if passed_over is not None and passed_over not in self._fresh:
-            is_new = self.earlier is not None and not self.other.holds(passed_over)
-            if is_new or self._unseen:
-                return [passed_over]
-        suspects = [item for item in slip if item is not None and self._may_be_old(item)]
-        if not suspects or self._old_panels is None:
-            return []
-        now, old = self.side.panels[query], self._old_panels[query]
+    def suspects(self, slips: Slips) -> Flags:
+        """Which entries of each slip, if stale, would make it the right answer."""
+        earlier, query = self._earlier, self._pool.query
+        known, is_new, is_cached = self.proven, *np.zeros((2, len(query)), bool)
+        by_old_vectors = np.zeros(slips.shape, bool)
+        if earlier is not None:
+            is_new = ~self._other.holds
+            # The query's vector moved, and its answer is the earlier one, unconfirmed by scores.
+            is_unconfirmed = self._pool.counts(self._side.sound) == 0
+            is_cached = (earlier.query_moved & ~earlier.changed & is_unconfirmed)[query]
+        if earlier is not None and self._old:
+            # Where the served vector is known, it must also explain the error.
+            known = np.where(earlier.query_moved[query], self.proven, self._unseen)
+            may_be_old = flagged(earlier.item_moved & ~self._fresh, slips)
+            by_old_vectors = self._helped(slips, may_be_old, self._old)
+        may_be_lost = ~self._fresh & (is_new | self._unseen.any())
+        lost = flagged(may_be_lost, slips) & ~_IS_PREFERRED
+        reasons = [flagged(known, slips), flagged(is_cached, slips), lost]
+        applies = [reason.any(axis=0) for reason in reasons]
+        return np.asarray(np.select(applies, reasons, by_old_vectors))
 
-        def scores(item: Id) -> list[float]:
-            ranges = [now[item], old[item]] if item in suspects else [now[item]]
-            return [end for allowed in ranges for end in (allowed.worst, allowed.best)]
-
-        if passed_over is not None and preferred is not None:
-            fits = max(scores(preferred)) >= min(scores(passed_over))
-            helping = [i for i in suspects if (old[i].true > now[i].true) == (i == preferred)]
-            return helping if fits else []
-        if preferred is None:
-            return suspects if self.side.cuts(min(scores(suspects[0]))) else []
-        return [] if self.side.cuts(max(scores(preferred))) else suspects
+    def _helped(self, slips: Slips, may_be_old: Flags, old: Ranges) -> Flags:
+        """Those of `may_be_old` whose earlier vectors would make the slip right."""
+        now, (passed_over, preferred) = self._side.ranges, slips
+        lowest, highest = now.worst[passed_over], now.best[preferred]
+        lowest = np.where(may_be_old[0], np.minimum(lowest, old.worst[passed_over]), lowest)
+        highest = np.where(may_be_old[1], np.maximum(highest, old.best[preferred]), highest)
+        helps = (highest >= lowest) & ((old.true[slips] > now.true[slips]) == _IS_PREFERRED)
+        lacking = [preferred == NOTHING, passed_over == NOTHING]
+        return may_be_old & np.select(lacking, [now.cuts(lowest), ~now.cuts(highest)], helps)
 
     @cached_property
     def is_suspected(self) -> bool:
-        explained, others = self._counts
-        if not explained:
+        if not self._accounted.any():
             return False
         # An index that erred about as often before needs no new explanation.
-        is_new = explained + others > 2 * sum(map(len, self.other.slips))
-        return (self.is_only_fault and is_new) or self._keeps_old_order()
-
-    @property
-    def is_only_fault(self) -> bool:
-        explained, others = self._counts
-        return others <= _OTHER_ERRORS * explained
+        is_new = self.is_only_fault and len(self._accounted) > 2 * self._other.slips.shape[1]
+        return is_new or self._keeps_old_order()
 
     @cached_property
-    def _counts(self) -> tuple[int, int]:
-        """How many errors staleness would account for, and how many it wouldn't."""
-        accounted = [
-            bool(self.accounts_for(query, slip))
-            for query, slips in enumerate(self.side.slips)
-            for slip in slips
-        ]
-        return sum(accounted), len(accounted) - sum(accounted)
+    def is_only_fault(self) -> bool:
+        return bool((~self._accounted).sum() <= _OTHER_ERRORS * self._accounted.sum())
+
+    @cached_property
+    def _accounted(self) -> Flags:
+        """Whether staleness would account for each of the run's errors."""
+        return np.asarray(self.suspects(self._side.slips).any(axis=0))
 
     def _keeps_old_order(self) -> bool:
-        kept = reversals = 0
-        for query, (was, now) in enumerate(zip(self.other.answers, self.side.answers, strict=True)):
-            ranks = {item_id: rank for rank, item_id in enumerate(now.ids)}
-            last, panel = len(ranks), self.side.panels[query]
-            earlier = [item for item in was.best if self.side.may_see(query, item)]
-            if self._old_panels:  # What today's query would find among the earlier vectors.
-                old, pool = self._old_panels[query], dict.fromkeys([*earlier, *now.best, *now.ids])
-                known = [i for i in pool if self.side.may_see(query, i) and self.other.holds(i)]
-                earlier = sorted(known, key=lambda item: -old[item].true)[: len(now.best)]
-            for old_winner, new_winner in inversions(earlier, now.best):
-                places = ranks.get(old_winner, last), ranks.get(new_winner, last)
-                if places[0] != places[1] and panel.beats(new_winner, old_winner):
-                    reversals += 1
-                    slip = new_winner, old_winner
-                    kept += places[0] < places[1] and bool(self.accounts_for(query, slip))
-        return reversals >= _ENOUGH_REVERSALS and kept >= _KEPT_ORDER * reversals
+        run = self._side.run
+        reversals = inversions(self._old_best(), run.best)[::-1]
+        new_place, old_place = run.hits.ranks[reversals]
+        is_decided = (new_place != old_place) & self._side.ranges.beats(*reversals)
+        kept = self.suspects(reversals[:, is_decided & (old_place < new_place)]).any(axis=0)
+        count = int(is_decided.sum())
+        return count >= _ENOUGH_REVERSALS and int(kept.sum()) >= _KEPT_ORDER * count
 
-    def _risen(self) -> Iterator[Id]:
+    def _old_best(self) -> Lists:
+        """What today's queries would find among the earlier vectors."""
+        side, other, pool = self._side, self._other, self._pool
+        if self._old is None:
+            return other.run.best.only(side.may_see)
+        mentioned = other.run.best.has | side.run.best.has | side.returned
+        known = np.flatnonzero(mentioned & side.may_see & other.holds)
+        ranked = Lists(pool, known[np.lexsort((-self._old.true[known], pool.query[known]))])
+        return ranked.only(ranked.ranks < side.run.best.sizes[pool.query])
+
+    def _risen(self, old: Ranges) -> Flags:
         """Hits that deserve their place, and that their earlier vectors would leave far behind."""
-        for query, old in enumerate(self._old_panels or ()):
-            answer, now = self.side.answers[query], self.side.panels[query]
-            omitted = {*answer.best, *self.other.answers[query].best}.difference(answer.ids)
-            rivals = [i for i in omitted if self.other.holds(i) and self.side.may_see(query, i)]
-            if not rivals or not answer.best:
-                continue
-            first, last = now[answer.best[0]].true, now[answer.best[-1]].true
-            bar = min(last - (first - last), max(old[item].true for item in rivals))
-            deserving = set(answer.ids).intersection(answer.best)
-            yield from (i for i in deserving if self.other.holds(i) and old[i].true < bar)
-
-    def _may_be_old(self, item_id: Id) -> bool:
-        moved = self.earlier is not None and item_id in self.earlier.origins
-        return moved and item_id not in self._fresh
-
-    def _is_cached(self, query: int) -> bool:
-        """The query's vector moved, and its answer is the earlier one, unconfirmed by scores."""
-        if self.earlier is None or not self.earlier.query_moved[query] or self.side.sound[query]:
-            return False
-        return self.side.answers[query].ids == self.other.answers[query].ids
+        side, other, pool = self._side, self._other, self._pool
+        best, true = side.run.best.has, side.ranges.true
+        rivals = (best | other.run.best.has) & ~side.returned & other.holds & side.may_see
+        first, last = pool.largest(true, best), -pool.largest(-true, best)
+        bar = np.minimum(last - (first - last), pool.largest(old.true, rivals))
+        return np.asarray(side.returned & best & (old.true < bar[pool.query]))

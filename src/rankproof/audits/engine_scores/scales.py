@@ -44,7 +44,7 @@ class Plain:
     def expect(self, pairs: Pairs, precision: Precision) -> tuple[Floats, Floats]:
         tolerance = Tolerance(self.metric, pairs.queries.shape[1], precision, self.scale)
         expected = self.scale.report(pairs.scores)
-        ends = self.scale.report(_intervals(pairs, tolerance))
+        ends = self.scale.report(pairs.intervals(tolerance))
         return expected, np.abs(ends - expected).max(axis=0)
 
 
@@ -106,7 +106,7 @@ class Monotone:
         )
 
     def expect(self, pairs: Pairs, precision: Precision) -> tuple[Floats, Floats]:
-        low, high = _intervals(pairs, Tolerance(self.metric, pairs.queries.shape[1], precision))
+        low, high = pairs.intervals(Tolerance(self.metric, pairs.queries.shape[1], precision))
         places = [np.searchsorted(self.true, low) - 1, np.searchsorted(self.true, high, "right")]
         ends = self.reported.take(places, mode="clip")
         expected = np.interp(pairs.scores, self.true, self.reported)
@@ -127,15 +127,6 @@ def rounding_error(scores: Floats) -> Floats:
                 error = np.maximum(error, unit * 10.0**-digits / 2)
                 break
     return error
-
-
-def _intervals(pairs: Pairs, tolerance: Tolerance) -> Floats:
-    """Two rows: the least and the greatest metric value that a sound engine may give."""
-    if tolerance.metric == "cosine" and not tolerance.scale.squared:
-        return np.add.outer(tolerance.interval(0.0), pairs.scores)
-    sizes = lengths(pairs.queries)[pairs.query_rows], pairs.items.lengths[pairs.item_rows]
-    ends = map(tolerance.interval, pairs.scores.tolist(), *(size.tolist() for size in sizes))
-    return np.array(list(ends)).reshape(-1, 2).T
 
 
 def _turned(items: Floats, queries: Floats, error: float) -> Floats:
