@@ -1,6 +1,6 @@
 """What is worked out for all lists at once agrees with the plain rule for one list."""
 
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pytest
@@ -62,3 +62,15 @@ def test_every_item_that_trades_places_is_in_an_inversion():
         assert {item for pair in pairs for item in pair} == {
             item for pair in traded for item in pair
         }
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("precision", ["float64", "float16", 0.02])
+def test_intervals_of_arrays_are_those_of_numbers(metric, precision):
+    sizes = [0.0, 1e-300, 1e-20, 0.3, 7.0, 1e150]
+    cases = np.array(list(product(sizes, repeat=3)))
+    tolerance = Tolerance(metric, 8, precision)
+    with np.errstate(all="ignore"):
+        together = np.transpose(tolerance.interval(*cases.T))
+    one_by_one = [tolerance.interval(*case) for case in cases.tolist()]
+    np.testing.assert_allclose(together, one_by_one, rtol=1e-15)

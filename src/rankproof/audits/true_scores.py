@@ -60,11 +60,9 @@ class Pairs:
 
     def intervals(self, tolerance: Tolerance) -> Floats:
         """Two rows: the least and the greatest metric value that a sound engine may give."""
-        if tolerance.metric == "cosine" and not tolerance.scale.squared:
-            return np.add.outer(tolerance.interval(0.0), self.scores)
         sizes = lengths(self.queries)[self.query_rows], self.items.lengths[self.item_rows]
-        ends = map(tolerance.interval, self.scores.tolist(), *(size.tolist() for size in sizes))
-        return np.array(list(ends)).reshape(-1, 2).T
+        with np.errstate(all="ignore"):
+            return np.stack(tolerance.interval(self.scores, *sizes))
 
 
 class ScoreTable:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal, TypeVar, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from rankproof.contract import InvalidInput, Matrix, Metric
 from rankproof.judging.scales import ScoreScale
 
+Floats = NDArray[np.float64]
+Number = TypeVar("Number", float, Floats)
 Format = Literal["float64", "float32", "float16", "bfloat16", "int8"]
 Precision = Format | float
 """A number format, or an absolute error of the reported score."""
@@ -42,7 +44,7 @@ def as_precision(value: str | float | None) -> Precision | None:
     return error
 
 
-def lengths(vectors: Matrix) -> NDArray[np.float64]:
+def lengths(vectors: Matrix) -> Floats:
     """The Euclidean length of a vector or of each row, at any magnitude."""
     rows = np.asarray(vectors, np.float64)
     _, exponents = np.frexp(np.abs(rows).max(axis=-1, keepdims=True, initial=0))
@@ -91,9 +93,15 @@ class Tolerance:
         value = (reported - self.scale.offset) / self.scale.slope
         return _signed_root(value) if self.scale.squared else value
 
+    @overload
     def interval(
-        self, score: float, query_length: float = 1.0, item_length: float = 1.0
-    ) -> tuple[float, float]:
+        self, score: float, query_length: float = ..., item_length: float = ...
+    ) -> tuple[float, float]: ...
+    @overload
+    def interval(
+        self, score: Floats, query_length: Floats, item_length: Floats
+    ) -> tuple[Floats, Floats]: ...
+    def interval(self, score: Any, query_length: Any = 1.0, item_length: Any = 1.0) -> Any:
         """The least and the greatest value that a sound engine may give for a true `score`."""
         if self.metric == "l2":
             low, high = self._distances(score, query_length, item_length)
@@ -114,13 +122,21 @@ class Tolerance:
             return _signed_root(low * abs(low) - margin), _signed_root(high * abs(high) + margin)
         return low - margin, high + margin
 
-    def _distances(
-        self, score: float, query_length: float, item_length: float
-    ) -> tuple[float, float]:
+    def _distances(self, score: Any, query_length: Any, item_length: Any) -> tuple[Any, Any]:
         """l2 is judged squared, in units of the longer vector so that nothing overflows."""
+        if isinstance(score, np.ndarray):
+            sizes = np.maximum.reduce([query_length, item_length, score])
+            ends = self._in_units(sizes, score, query_length, item_length)
+            low, high = np.where((sizes > 0) & (sizes < math.inf), ends, [-sizes, sizes])
+            return low, high
         size = max(query_length, item_length, score)
         if not 0 < size < math.inf:
             return -size, size
+        return self._in_units(size, score, query_length, item_length)
+
+    def _in_units(
+        self, size: Any, score: Any, query_length: Any, item_length: Any
+    ) -> tuple[Any, Any]:
         distance, reach = score / size, (query_length / size + item_length / size)
         if self.subtracts_first:
             moved = self._storage * reach
@@ -132,5 +148,7 @@ class Tolerance:
         return low * size - floor, high * size + floor
 
 
-def _signed_root(square: float) -> float:
+def _signed_root(square: Number) -> Number:
+    if isinstance(square, np.ndarray):
+        return np.asarray(np.copysign(np.sqrt(np.abs(square)), square))
     return math.copysign(math.sqrt(abs(square)), square)
