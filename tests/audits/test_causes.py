@@ -258,3 +258,58 @@ def test_rank_overlap_counts_order(tmp_path):
     diff = rp.diff(tmp_path / "abc", tmp_path / "bac")
     assert (diff.overlap, diff.rank_overlap) == (1, pytest.approx((0 + 1 + 1) / 3))
     assert diff.rank_moves == [(1, 2, 1), (2, 1, 1), (3, 3, 1)]
+
+
+def test_vectors_under_their_neighbours_ids_are_no_new_model(rng, tmp_path):
+    world = World.new(rng, hashed=True)
+    diff = compare(world, mapped(world, lambda vectors: np.roll(vectors, 1, axis=0)), tmp_path)
+    assert causes(diff) == ["corpus"] and "under its own id" in diff.summary
+
+
+def test_hashes_made_in_a_new_way_are_no_edits(rng, tmp_path):
+    world = World.new(rng, hashed=True)
+    rehashed = world.but(hashes={item: f"v2 {text}" for item, text in world.hashes.items()})
+    diff = compare(world, worlds.new_model(rng, rehashed), tmp_path)
+    assert causes(diff) == ["model"] and "both queries and documents" in diff.summary
+    assert "content hash differs" in diff.notes[0]
+    rewritten = mapped(rehashed, lambda vectors: noisy(rng, vectors, 0.3))
+    assert causes(compare(world, rewritten, tmp_path)) == ["corpus"]
+
+
+def test_a_few_moved_queries_may_have_been_reworded(rng, tmp_path):
+    world = World.new(rng)
+    queries = np.vstack([worlds.sample(rng, 3, 24), world.queries[3:]])
+    diff = compare(world, world.but(queries=queries), tmp_path)
+    assert causes(diff) == ["model"] and "reworded" in diff.causes[0].undecided
+
+
+def test_hits_in_neither_corpus_may_be_stale(rng, tmp_path):
+    world = World.new(rng)
+    after = worlds.removed(rng, world)
+    diff = compare(after.but(served=world.documents), after, tmp_path)
+    assert not decided(diff) and "in neither corpus" in diff.causes[0].undecided
+
+
+def test_undoing_an_edit_that_the_engine_never_saw_changes_nothing(rng, tmp_path):
+    world = World.new(rng)
+    assert compare(worlds.stale_rows(rng, world), world, tmp_path).verdict == "unchanged"
+
+
+@pytest.mark.parametrize(
+    ("spoil", "advice"),
+    [
+        (lambda lists: [hits[:5] for hits in lists], "end too soon"),
+        (lambda lists: lists[1:] + lists[:1], "asked these queries"),
+    ],
+)
+def test_the_advice_on_lost_recall_suits_the_loss(spoil, advice, rng, tmp_path):
+    world = World.new(rng, scored=False)
+    after = world.audit(tmp_path, results=spoil(world.results()))
+    assert advice in rp.diff(world.audit(tmp_path), after).summary
+
+
+def test_min_max_scores_are_a_new_formula_and_not_stale(tmp_path):
+    world = World.new(np.random.default_rng(0), 1500, 24, 80, "clusters")
+    after = world.but(scale=lambda s: (s - s.min()) / np.ptp(s)).audit(tmp_path)
+    assert after.verdict == "pass"
+    assert causes(rp.diff(world.audit(tmp_path), after)) == ["scoring"]

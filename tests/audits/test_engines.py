@@ -8,7 +8,7 @@ import pytest
 import rankproof as rp
 from rankproof.engines import load_engine
 from tests.audits import worlds
-from tests.audits.worlds import World, causes, noisy
+from tests.audits.worlds import World, causes, compare, noisy
 from tests.servers import PASSWORD, postgres_url  # noqa: F401
 
 
@@ -39,6 +39,23 @@ def test_a_lowered_ef(name, world, tmp_path):
     ]
     assert [run.verdict for run in runs] == ["pass", "fail"]
     assert causes(rp.diff(*runs)) == ["retrieval"]
+    assert "such as ef" in rp.diff(*runs).summary
+
+
+def test_the_churn_of_a_rebuilt_graph_does_not_hide_a_small_corpus_change(world, tmp_path):
+    world.tenants = None
+    rebuilt = world.but(documents=dict(reversed(world.documents.items())))
+    grown = rebuilt.but(documents=rebuilt.documents | {"new": world.queries[0]})
+    before, *afters = (
+        each.audit(tmp_path, engine=built_in("hnswlib", m=3, ef=10))
+        for each in (world, rebuilt, grown)
+    )
+    churn, both = (rp.diff(before, after) for after in afters)
+    assert causes(churn) == ["retrieval"] and "much the same recall" in churn.summary
+    assert causes(both) == ["retrieval", "corpus"]
+    assert 'of them because the corpus changed, with 1 item added (ids "new")' in both.summary
+    exact = compare(world, grown, tmp_path)
+    assert set(both.causes[1].queries) <= set(exact.causes[0].queries)
 
 
 def test_a_faiss_index_rebuilt_in_another_order(world, tmp_path):

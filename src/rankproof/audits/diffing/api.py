@@ -13,6 +13,7 @@ from rankproof.audits.auditing.result import Audit
 from rankproof.audits.diffing.attribution import Attribution
 from rankproof.audits.diffing.explanations import Explainer
 from rankproof.audits.diffing.rank_moves import moves, overlaps
+from rankproof.audits.diffing.recall_change import CHURN, is_churn
 from rankproof.audits.diffing.result import CAUSES, Cause, CauseName, Diff, Difference, QueryChange
 from rankproof.audits.diffing.run_pair import RunPair
 from rankproof.audits.diffing.snapshot import Snapshot
@@ -121,7 +122,7 @@ def _likeliest_first(found: Attribution, explainer: Explainer) -> list[CauseName
     is_model = runs.query_moved.any() or explainer.labels or runs.edits.looks_reembedded
     if "model" in found.undecided and not is_model:
         order.insert(order.index("model"), order.pop(order.index("corpus")))
-    if "stale" in found.undecided and not (staleness.proven.any() or staleness.is_suspected):
+    if "stale" in found.undecided and not staleness.is_evident:
         order.insert(order.index("retrieval"), order.pop(order.index("stale")))
     return order
 
@@ -132,13 +133,24 @@ def _summary(
     total = counted(len(runs), "query")
     if not causes:
         return f"Nothing changed in {total}: the same hits come in the same order."
-    # The sentence is about what fails the diff.
-    main = next((cause for cause in causes if not cause.allowed), causes[0])
+    # The sentence is about what fails the diff, and the churn of a rebuild must not hide that.
+    failing = [cause for cause in causes if not cause.allowed] or causes
+    main, aside = failing[0], ""
+    if main.cause == "retrieval" and is_churn(runs):
+        news = [cause for cause in failing if _is_news(cause, explainer.found)]
+        if news:
+            main, aside = news[0], f", and {main.count:,} because {CHURN}"
     reason, action = explainer.explain(main.cause, main.ids)
     lingers = any(c.before == c.after and "stale" in c.causes for c in changes)
     verb = "changed or should have" if lingers else "changed"
     share = "" if main.count == len(changes) else f", {main.count:,} of them"
-    return f"{len(changes):,} of {total} {verb}{share} because {reason}; {action}."
+    return f"{len(changes):,} of {total} {verb}{share} because {reason}{aside}; {action}."
+
+
+def _is_news(cause: Cause, found: Attribution) -> bool:
+    if cause.cause == "stale":
+        return not cause.undecided or found.staleness[found.after].is_evident
+    return cause.cause not in ("retrieval", "ties")
 
 
 def _differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[Difference]:
@@ -176,6 +188,10 @@ def _notes(runs: RunPair) -> list[str]:
         notes.append("Only one run has scores, so a change of scale would go unseen.")
     if not runs.edits.common:
         notes.append("The corpora have no id in common. Do both runs name their items alike?")
+    if runs.edits.ignores_hashes:
+        notes.append(
+            "Nearly every content hash differs, as if made anew, so none was used."
+        )
     if runs.edits.hides_edits:
         notes.append("Every document's vector moved, so only content hashes could show an edit.")
     if count := runs.edits.edited_in_vain:

@@ -85,13 +85,14 @@ class Attribution:
     def _explain_scores(self) -> None:
         """Scores can show a change that the ranks don't."""
         before, after, runs = self.before, self.after, self.runs
-        newly_wrong, mended = after.unexplained & before.sound, before.unexplained & after.sound
+        was, now = before.run.scores, after.run.scores
+        rescored = (was != now) & ~(np.isnan(was) & np.isnan(now))
+        newly_wrong = after.unexplained & before.sound
+        mended = before.unexplained & after.sound & rescored
         self._blame_items("stale", after.outdated | newly_wrong | mended)
         old, new = before.run.reading, after.run.reading
         if old is None or new is None:
             return
-        was, now = before.run.scores, after.run.scores
-        rescored = (was != now) & ~(np.isnan(was) & np.isnan(now))
         if runs.formula_changed:
             self._blame("scoring", alone(rescored))
         elif not runs.same_metric:
@@ -193,7 +194,7 @@ class Attribution:
             self._blame("stale", slips[:, left.take(has_suspects)])
         self._blame("retrieval", slips[:, left.rest], slips[0, left.rest])
         if side.has_scores:
-            doubtful = left.take(has_suspects & (is_proven or staleness.is_suspected))
+            doubtful = left.take(has_suspects & staleness.is_evident)
         else:
             doubtful = left.take(has_suspects | self.staleness[self.after].is_suspected)
         if doubtful.any():

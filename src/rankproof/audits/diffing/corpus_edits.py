@@ -14,6 +14,7 @@ SLIGHT = 1e-5
 """A vector that moves less than this, for its length, has only been rounded differently."""
 _EXAMINED = 20_000
 _NEARLY_ALL = 0.99
+_ENOUGH_HASHES = 20
 _OUTLYING_TURN = 5
 _TOO_MANY_FOR_EDITS = 0.25
 _SHIFT_OF_A_MODEL = 0.65
@@ -34,13 +35,19 @@ class Origin(IntEnum):
 class CorpusEdits:
     """Changed rows are found by their fingerprints. Of very many, a sample is measured."""
 
-    def __init__(self, before: Snapshot, after: Snapshot) -> None:
+    def __init__(self, before: Snapshot, after: Snapshot, queries_moved: bool) -> None:
         self._before, self._after = before, after
+        self.ignores_hashes = False
         old, new = _common_rows(before, after)
         self.common = len(old)
         self.added, self.removed = len(after.ids) - len(new), len(before.ids) - len(old)
         changed = self._differ(old, new)
         edited, unedited = self._hashes(old, new)
+        is_rehashed = edited.sum() >= max(_ENOUGH_HASHES, _NEARLY_ALL * self.common)
+        if is_rehashed and (queries_moved or changed.mean() < 1 / 2):
+            # They are made in a new way, or include the model's name, and so tell of no edit.
+            self.ignores_hashes = True
+            edited, unedited = self._hashes(old, new)
         self.edited = int((edited & changed).sum())
         self.edited_in_vain = int((edited & ~changed).sum())
         """Items whose content changed, and whose vector didn't."""
@@ -49,9 +56,10 @@ class CorpusEdits:
         weight = changed.sum() / max(1, len(examined))
         old, new = old[examined], new[examined]
         moved = self._moved(old, new)
-        renumbered = moved & self._is_known(new) & ~unedited[examined]
+        renumbered = moved & self._is_known(new)
         # A vector that matches another by itself is an edit; many that do are a new numbering.
-        self._is_renumbering = renumbered.sum() > max(1, moved.sum() / 2)
+        distinct = len(np.unique(after.fingerprints[new[renumbered]]))
+        self._is_renumbering = distinct > max(1, moved.sum() / 2)
         self.renumbered = round(weight * renumbered.sum()) * self._is_renumbering
         embedded = moved & ~edited[examined] & ~(renumbered & self._is_renumbering)
         count = round(weight * embedded.sum())
@@ -90,10 +98,10 @@ class CorpusEdits:
             is_moved = displacements(was, now) > SLIGHT
             origins[moved[~is_moved]], moved = Origin.UNMOVED, moved[is_moved]
         old, new = before[moved], after[moved]
-        if self._is_renumbering:
-            origins[moved[self._is_known(new)]] = Origin.RENUMBERED
         edited, unedited = self._hashes(old, new)
         origins[moved[edited]], origins[moved[unedited]] = Origin.EDITED, Origin.MODEL
+        if self._is_renumbering:
+            origins[moved[self._is_known(new)]] = Origin.RENUMBERED
         return origins
 
     def _differ(self, old: Rows, new: Rows) -> Flags:
@@ -115,7 +123,7 @@ class CorpusEdits:
     def _hashes(self, old: Rows, new: Rows) -> tuple[Flags, Flags]:
         """Which items' content is known to have changed, and which is known not to have."""
         columns = [run.columns.get(CONTENT_HASH) for run in (self._before, self._after)]
-        if columns[0] is None or columns[1] is None:
+        if self.ignores_hashes or columns[0] is None or columns[1] is None:
             return np.zeros(len(old), bool), np.zeros(len(old), bool)
         was, now = _texts(columns[0], old), _texts(columns[1], new)
         known = (was != "") & (now != "")

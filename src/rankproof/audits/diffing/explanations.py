@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from rankproof.audits.diffing.attribution import Attribution
 from rankproof.audits.diffing.drift import MOVES
+from rankproof.audits.diffing.recall_change import explain_retrieval
 from rankproof.audits.diffing.result import CauseName, Difference, Drift
 from rankproof.audits.wording import counted, listed
 from rankproof.contract import Id
@@ -27,7 +30,7 @@ class Explainer:
             case "ties":
                 return "only equal or indistinguishable scores moved", "break ties by id to stop it"
             case "retrieval":
-                return self._retrieval()
+                return explain_retrieval(self.found.runs)
             case "scoring":
                 was, now = (
                     side.run.formula or self._plain_order(side.run.reading is None)
@@ -36,7 +39,8 @@ class Explainer:
                 action = "restore it, or revise whatever depends on the scores"
                 return f"the scoring formula changed from {was} to {now}", action
             case "stale":
-                if self.found.before.unexplained.any() and not self._later_is_stale():
+                later = self.found.staleness[self.found.after]
+                if self.found.before.unexplained.any() and not later.is_evident:
                     action = "take the later run as the baseline"
                     return (
                         f"the engine answered from outdated vectors in the first run{named}",
@@ -48,6 +52,8 @@ class Explainer:
                 )
                 return f"the engine {verb} from earlier vectors{named}", action
             case "corpus":
+                if self.found.runs.edits.renumbered:
+                    return self._corpus(named), "check that each vector is stored under its own id"
                 return self._corpus(named), "check that those items are meant to change"
             case "model":
                 return self._model()
@@ -63,12 +69,30 @@ class Explainer:
             return f"To decide, {self._unknown()[1]}."
         if cause in ("model", "corpus") and cause in self.found.undecided:
             return _EDITED_OR_EMBEDDED
+        if cause == "model" and self.found.runs.may_be_reworded:
+            return (
+                "Only some queries moved, as reworded ones would. A content_hash column in both "
+                "files of queries would decide."
+            )
         if cause in self.found.undecided:
+            reading = self.found.after.run.reading
+            if reading and reading.status == "approximate":
+                return (
+                    "The scores are too rough to tell a stale vector from a miss. If the index is "
+                    "quantised, declare its --precision."
+                )
             if not self.found.after.has_scores:
                 return "A stale vector and a miss look alike. The engine's scores would decide."
             return (
                 "A stale item that never comes back looks like a miss. Reading those items back "
                 "from the engine would decide."
+            )
+        strays = (sides[0].returned != sides[1].returned) & ~sides[0].holds & ~sides[1].holds
+        if cause == "retrieval" and strays.any():
+            ids = list(dict.fromkeys(self.found.runs.pool.ids_of(np.flatnonzero(strays))))
+            return (
+                f"Some hits are in neither corpus (ids {listed(ids)}), as a stale index would give "
+                "after deletions. A baseline from before those would decide."
             )
         if cause == "retrieval" and any(len(s.run.misplaced) and not s.run.reading for s in sides):
             return (
@@ -87,23 +111,9 @@ class Explainer:
         metric = self.found.after.settings.metric
         return f"the order of {metric}(q, c)" if is_scoreless else "one that isn't recognised"
 
-    def _later_is_stale(self) -> bool:
-        staleness = self.found.staleness[self.found.after]
-        return bool(staleness.proven.any()) or staleness.is_suspected
-
     def _unproven(self) -> bool:
         staleness = self.found.staleness[self.found.after]
         return "stale" in self.found.undecided and not staleness.proven.any()
-
-    def _retrieval(self) -> tuple[str, str]:
-        was, now = self.found.runs.before.recall, self.found.runs.after.recall
-        reason = "the engine missed or misordered true neighbours"
-        if was is None or now is None or was == now:
-            return reason, "run `rankproof replay` on each run to see its faults"
-        reason += f" (recall {was:.4f} before, {now:.4f} after)"
-        if now > was:
-            return reason, "take the later run as the baseline, since it is the more accurate"
-        return reason, "check the index's build and search parameters, such as ef or nprobe"
 
     def _corpus(self, named: str) -> str:
         edits = self.found.runs.edits

@@ -35,18 +35,20 @@ class RunPair:
         self.changed = np.fromiter(map(operator.ne, *hits), bool)
         """For each query, like `filter_changed` and `query_moved`."""
         self.filter_changed = np.fromiter(map(_filters_differ, was, now), bool)
-        rows = first.rows_of(self.pool.ids), second.rows_of(self.pool.ids)
-        self.edits = CorpusEdits(first, second)
-        self.origins = self.edits.origins(*rows)[self.pool.item]
-        """For each entry of the pool, like `item_moved`."""
-        self.item_moved = self.origins != Origin.UNMOVED
         self.query_moved = np.ones(len(self), bool)
         if first.dim == second.dim:
             self.query_moved = displacements(old.queries, new.queries) > SLIGHT
+        moved = int(self.query_moved.sum())
+        rows = first.rows_of(self.pool.ids), second.rows_of(self.pool.ids)
+        self.edits = CorpusEdits(first, second, 2 * moved > len(self))
+        self.origins = self.edits.origins(*rows)[self.pool.item]
+        """For each entry of the pool, like `item_moved`."""
+        self.item_moved = self.origins != Origin.UNMOVED
         sample = np.flatnonzero(self.query_moved)[:SAMPLE]
-        self.query_drift = measure_drift(
-            old.queries[sample], new.queries[sample], int(self.query_moved.sum()), len(self)
-        )
+        self.query_drift = measure_drift(old.queries[sample], new.queries[sample], moved, len(self))
+
+        is_hashed = all(answer.content_hash for answer in (*was, *now))
+        self.may_be_reworded = not is_hashed and 0 < moved < len(self) / 2
 
         self.same_metric = old.settings.metric == new.settings.metric
         ids = self.pool.ids

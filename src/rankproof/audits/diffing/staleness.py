@@ -66,6 +66,10 @@ class Staleness:
         lacking = [preferred == NOTHING, passed_over == NOTHING]
         return may_be_old & np.select(lacking, [now.cuts(lowest), ~now.cuts(highest)], helps)
 
+    @property
+    def is_evident(self) -> bool:
+        return bool(self.proven.any()) or self.is_suspected
+
     @cached_property
     def is_suspected(self) -> bool:
         if not self._accounted.any():

@@ -68,16 +68,21 @@ class Inferred:
         # A formula may look at a whole list, as min-max normalisation does, so none is cut.
         starts = np.unique(np.searchsorted(pairs.query_rows, pairs.query_rows[::_CHUNK]))
         chunks = np.split(np.arange(len(pairs)), starts[1:])
-        parts = [self._expect(*pairs.take(chunk).vectors(), precision) for chunk in chunks]
+        parts = [self._expect(pairs.take(chunk), precision) for chunk in chunks]
         expected, slack = np.concatenate(parts, axis=1)
         return expected, slack
 
-    def _expect(self, queries: Floats, items: Floats, precision: Precision) -> Floats:
+    def _expect(self, pairs: Pairs, precision: Precision) -> Floats:
         """The slack is what the formula makes of a cosine and a length that are a rounding off."""
+        queries, items = pairs.vectors()
         error = Tolerance("cosine", queries.shape[1], precision).relative
         expected = self.inference.predict(queries, items)
         slack = error * np.abs(expected) + (0 if isinstance(precision, str) else precision)
-        for nudged in (_turned(items, queries, error), items * (1 + error)):
+        # The ends of a list move apart from the rest, or normalising it would hide the move.
+        edges = np.diff(pairs.query_rows, prepend=-1, append=-1) != 0
+        is_end, turned = (edges[:-1] | edges[1:])[:, np.newaxis], _turned(items, queries, error)
+        parts = np.where(is_end, turned, items), np.where(is_end, items, turned)
+        for nudged in (*parts, items * (1 + error)):
             slack += np.nan_to_num(np.abs(self.inference.predict(queries, nudged) - expected))
         if self.inference.verdict != "approximate":  # Fitted constants have an error of their own.
             slack += 6 * self.inference.noise
