@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 
 from rankproof import InvalidInput
-from rankproof.files import ReadOptions, options, read_queries, read_vectors, stream_vectors
-from rankproof.files.formats import json_values, text
+from rankproof.files import ReadOptions, read_queries, read_vectors, stream_vectors
 from tests.files.samples import (
     FORMATS,
     IDS,
@@ -21,15 +20,6 @@ from tests.files.samples import (
     vecs,
     write,
 )
-
-
-@pytest.fixture(params=["small", "large"])
-def any_size(request, monkeypatch):
-    """Large files come in many batches, which threads parse with Arrow."""
-    if request.param == "large":
-        monkeypatch.setattr(options, "WORTH_ARROW", 0)
-        for module in (text, json_values):
-            monkeypatch.setattr(module, "BATCH_BYTES", 1500)
 
 
 @pytest.mark.usefixtures("any_size")
@@ -146,6 +136,7 @@ def test_broken_json_is_refused_by_line(tmp_path):
         read_vectors(path, ReadOptions(skip_invalid=True))
 
 
+@pytest.mark.usefixtures("any_size")
 def test_declared_id_types_are_kept(tmp_path):
     rows = [{"id": item, "vector": [1]} for item in ("10", "2", "2024-01-01")]
     assert read_vectors(write(tmp_path, "a.jsonl", json_lines(rows[:2]))).ids == ["10", "2"]
@@ -153,6 +144,20 @@ def test_declared_id_types_are_kept(tmp_path):
     assert read_vectors(write(tmp_path, "b.jsonl", json_lines(huge))).ids == [2**70, 2**70 + 1]
     with pytest.raises(InvalidInput, match="all strings or all integers"):
         read_vectors(write(tmp_path, "c.jsonl", json_lines(rows + huge)))
+
+
+@pytest.mark.usefixtures("any_size")
+def test_json_lines_may_change_their_shape_late(tmp_path):
+    rows = [{"id": f"2024-01-01T00:{n:02}:00", "vector": [n, 1], "price": 0.5} for n in range(60)]
+    rows[30] |= {"vector": [0.1, 1], "tags": ["a"]}
+    rows[59] |= {"price": 2**60 + 1}
+    table = read_vectors(write(tmp_path, "a.jsonl", json_lines(rows)))
+    assert table.ids == [row["id"] for row in rows]
+    assert table.vectors.tolist() == [row["vector"] for row in rows]
+    assert table.columns == {name: [row.get(name) for row in rows] for name in ("price", "tags")}
+    rows[40]["vector"] = [2**60 + 1, 1]
+    with pytest.raises(InvalidInput, match=r"row 40 .* no exact float64"):
+        read_vectors(write(tmp_path, "a.jsonl", json_lines(rows)))
 
 
 def test_a_repeated_json_key_is_a_repeated_id(tmp_path):
@@ -180,6 +185,7 @@ def test_a_failed_request_in_batch_output_is_a_bad_row(tmp_path):
     assert read_vectors(path, ReadOptions(skip_invalid=True)).ids == ["b:0", "b:1"]
 
 
+@pytest.mark.usefixtures("any_size")
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
 def test_metadata_and_filters_are_the_same_in_every_table(tmp_path, suffix):
     columns = {

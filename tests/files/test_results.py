@@ -1,9 +1,7 @@
-"""Results and score logs: reading, writing, and loading what was written as other tools do."""
+"""Results and score logs: reading, writing, and reading back."""
 
-import csv
 import json
 
-import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,7 +16,6 @@ from rankproof.files import (
     read_queries,
     read_results,
     read_score_log,
-    read_vectors,
     write_results,
 )
 from tests.files.samples import IDS, VECTORS, big_ann, hdf5, json_lines, vecs, write
@@ -29,6 +26,7 @@ SAME_RESULTS = {
     "plain.csv": "query_id,id,score\nq,b,0.9\nr,b,0.25\nq,007,0.5\n",
     "ranked.csv": "Run 3\nQID;Rank;Doc ID;Similarity\nq;2;007;0,5\nq;1;b;0,9\nr;1;b;0,25\n",
     "lists.csv": "query,ids,scores\nq,['b' '007'],[0.9 0.5]\nr,\"['b']\",[0.25]\n",
+    "rows.jsonl": json_lines({"qid": q} | hit for q, hits in HITS.items() for hit in hits),
     "a.trec": "q Q0 007 2 0.5 run\nq\tQ0\tb\t1\t0.9\trun\n\nr Q0 b 1 0.25 run\n",
     "unranked.run": "q Q0 007 0 0.5 run\nq Q0 b 0 0.9 run\nr Q0 b 0 0.25 run\n",
     "hits.jsonl": json_lines({"query_id": q, "hits": hits} for q, hits in HITS.items()),
@@ -59,11 +57,13 @@ def search(metric="cosine", ids=None, threshold=None):
     )
 
 
+@pytest.mark.usefixtures("any_size")
 @pytest.mark.parametrize("name", SAME_RESULTS)
 def test_every_shape_of_results_reads_alike(tmp_path, name):
     assert read_results(write(tmp_path, name, SAME_RESULTS[name])) == EXPECTED
 
 
+@pytest.mark.usefixtures("any_size")
 def test_results_are_not_repaired(tmp_path):
     content = "query_id,id,score\n1,5,0.1\n1,5,0.9\n1,0,\n2,,\n"
     assert read_results(write(tmp_path, "a.csv", content)) == {
@@ -114,40 +114,6 @@ def test_written_results_read_back_exactly(tmp_path, suffix):
     assert found == dict(zip(names, results, strict=True))
 
 
-def test_a_spreadsheet_runs_no_id(tmp_path):
-    write_results(tmp_path / "a.csv", ["=q", "b", "c"], search(ids=AWKWARD))
-    with (tmp_path / "a.csv").open(newline="", encoding="utf-8") as file:
-        cells = [cell for row in csv.reader(file) for cell in row[:2]]
-    assert "'=1+1" in cells
-    assert not any(cell.startswith(tuple("=+-@")) for cell in cells)
-
-
-@pytest.mark.parametrize("metric", ["cosine", "dot", "l2"])
-def test_a_trec_run_sorts_by_score_into_rank_order(tmp_path, metric):
-    results = search(metric, IDS)
-    write_results(tmp_path / "a.trec", None, results, metric=metric)
-    lines = [line.split() for line in (tmp_path / "a.trec").read_text().splitlines()]
-    assert lines == sorted(lines, key=lambda fields: (fields[0], -float(fields[4])))
-    assert [fields[3] for fields in lines[:3]] == ["1", "2", "3"]
-    assert read_results(tmp_path / "a.trec") == dict(enumerate(results))
-
-
-def test_matrices_load_as_the_benchmark_suites_load_them(tmp_path):
-    results = search("l2", threshold=5.5)
-    width = results.ids.shape[1]
-    assert results.counts.min() < width
-    for name in ("a.ivecs", "a.ibin"):
-        write_results(tmp_path / name, None, results, metric="l2")
-    rows = np.fromfile(tmp_path / "a.ivecs", "<i4").reshape(3, width + 1)
-    assert rows.tolist() == [[width, *row] for row in results.ids.tolist()]
-    assert np.fromfile(tmp_path / "a.ibin", "<u4", 2).tolist() == [3, width]
-    ids, distances = np.fromfile(tmp_path / "a.ibin", "<i4", offset=8).reshape(2, 3, width)
-    assert np.array_equal(ids, results.ids)
-    assert np.array_equal(
-        distances.view("<f4")[ids >= 0], np.float32(results.scores[ids >= 0] ** 2)
-    )
-
-
 def test_a_skipped_query_keeps_its_row_in_a_matrix(tmp_path):
     np.save(tmp_path / "q.npy", np.insert(QUERIES.vectors, 1, 0, axis=0))
     queries, results = read_queries(tmp_path / "q.npy", ReadOptions(skip_invalid=True)), search()
@@ -156,19 +122,6 @@ def test_a_skipped_query_keeps_its_row_in_a_matrix(tmp_path):
     assert {query: hits[0][0] for query, hits in found.items()} == dict(
         zip([0, 2, 3], results.ids[:, 0], strict=True)
     )
-
-
-def test_hdf5_is_a_whole_ann_benchmarks_data_set(tmp_path):
-    blocks = [VectorTable(VECTORS[:10]), VectorTable(VECTORS[10:].astype(float), start=10)]
-    write_results(tmp_path / "a.hdf5", None, search(), queries=QUERIES, corpus=blocks)
-    with h5py.File(tmp_path / "a.hdf5") as store:
-        assert (store.attrs["distance"], store.attrs["dimension"]) == ("angular", 12)
-        train, test, neighbours = store["train"][:], store["test"][:], store["neighbors"][:]
-        distances = store["distances"][:]
-    near, query = train[neighbours[1]], test[1].astype(float)
-    cosines = near @ query / np.linalg.norm(near, axis=1) / np.linalg.norm(query)
-    assert np.allclose(distances[1], 1 - cosines, rtol=0, atol=1e-14)
-    assert np.array_equal(read_vectors(tmp_path / "a.hdf5").vectors, VECTORS)
 
 
 @pytest.mark.parametrize(
@@ -187,7 +140,9 @@ def test_no_hits_can_be_written_and_read(tmp_path, suffix):
         ("a.ibin", [2**31], "only integer ids"),
         ("a.trec", ["a b"], "white space"),
         ("a.parquet", [2**63], "64 bits"),
-        ("a.xlsx", None, "no format that can be written"),
+        ("a.xlsx", range(2**20), "a sheet holds 1,048,575 hits"),
+        ("a.xlsx", ["x" * 2**15], "32,767 characters"),
+        ("a.xls", None, "no format that can be written"),
         ("gone/a.csv", None, "folder doesn't exist"),
     ],
 )

@@ -118,6 +118,21 @@ def test_equal_fingerprints_alone_are_no_repeat(tmp_path, read):
     assert read(tmp_path)[0] == ids
 
 
+def test_a_fingerprint_depends_on_its_id_alone():
+    ids = ["a", "a\0", "é", "12345678", "123456789", "x" * 200 + "a", "x" * 200 + "b"]
+    assert fingerprints(ids).tolist() == [fingerprints([item])[0] for item in ids]
+    ids += [f"{row // 300:08}/{row % 300:07}" for row in range(90_000)]
+    assert len(set(fingerprints(ids).tolist())) == len(ids)
+
+
+@pytest.mark.parametrize("ids", [["é", "b", "a long id", "é"], [-1, 5, 2**40, -1]])
+def test_an_id_repeated_in_another_format_is_refused(tmp_path, read, ids):
+    save(tmp_path, "a.parquet", VECTORS[:3], ids[:3])
+    save(tmp_path, "a.jsonl", VECTORS[:1], ids[3:])
+    with pytest.raises(InvalidInput, match=r"a\.parquet, row 0: .* already used by .*a\.jsonl"):
+        read(tmp_path / "a.*")
+
+
 def test_repeats_are_found_after_spilling_to_disk(tmp_path, monkeypatch):
     monkeypatch.setattr(streaming, "Ledger", partial(repeats.Ledger, held=100))
     write_ids(tmp_path, range(500), range(500, 1000), [1000])

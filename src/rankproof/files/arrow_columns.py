@@ -89,6 +89,29 @@ def _parsed(texts: Any, decimal_comma: bool = False) -> Any:
     return texts.cast(pa.float64())
 
 
+def count_lines(data: bytes) -> int:
+    return 1 + int(np.count_nonzero(np.frombuffer(data, np.uint8)[:-1] == ord("\n")))
+
+
+def split_cells(chunk: str, delimiter: str, width: int, *, quoted: bool) -> list[Column]:
+    """Columns of text, if every line of `chunk` is one row of `width` cells. Otherwise, none."""
+    from pyarrow import csv
+
+    data, numbers = chunk.encode(), list(map(str, range(width)))
+    try:
+        table = csv.read_csv(
+            pa.BufferReader(data),
+            csv.ReadOptions(column_names=numbers, block_size=len(data) + 1, use_threads=False),
+            csv.ParseOptions(
+                delimiter=delimiter, quote_char=quoted and '"', ignore_empty_lines=False
+            ),
+            csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(numbers, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        return []
+    return table.columns if len(table) == count_lines(data) else []
+
+
 def parse_vectors(texts: list[str]) -> NDArray[Any] | None:
     """Cells as a matrix, if all are plain numbers, bracketed and separated as the first is."""
     import pyarrow.compute as pc

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rankproof.contract import Id, InvalidInput, Metric, Results, direction
+from rankproof.contract import Id, InvalidInput, Matrix, Metric, Results, direction
 from rankproof.extras import require
 from rankproof.files.formats.hdf5 import DISTANCES
 from rankproof.files.table import VectorTable
@@ -57,10 +57,11 @@ def write_hdf5(
         rows = _write_train(store, corpus, set(hit_ids))
         neighbours = np.full(results.ids.shape, -1, np.int64)
         neighbours[filled] = [rows[item] for item in hit_ids]
-        store["test"] = queries.vectors
-        store["neighbors"] = neighbours
-        store["distances"] = _distances(results, metric)
-        store["scores"] = results.scores  # 1 - cosine is rounded, and these aren't.
+        store["test"] = _as_floats(queries.vectors)
+        store["neighbors"] = neighbours.astype("i4" if len(store["train"]) <= 2**31 else "i8")
+        with np.errstate(over="ignore"):
+            store["distances"] = _distances(results, metric).astype(np.float32)
+        store["scores"] = results.scores  # The distances are rounded, and these aren't.
         if list(query_ids) != list(range(len(query_ids))):
             _append(store, "test_ids", _id_array(query_ids))
         dim = queries.vectors.shape[1]
@@ -76,13 +77,18 @@ def _write_train(store: Any, corpus: Iterable[VectorTable], wanted: set[Id]) -> 
     for block in filter(len, corpus):
         ids = block.id_list()
         rows.update((item, row) for row, item in enumerate(ids, count) if item in wanted)
-        _append(store, "train", block.vectors)
+        _append(store, "train", _as_floats(block.vectors))
         if block.ids is not None or block.start != count:
             if count and "train_ids" not in store:
                 _append(store, "train_ids", np.arange(count))
             _append(store, "train_ids", _id_array(ids))
         count += len(block)
     return rows
+
+
+def _as_floats(vectors: Matrix) -> Matrix:
+    """ann-benchmarks subtracts and squares in the stored type, where a narrow one overflows."""
+    return vectors.astype(np.result_type(vectors, np.float32), copy=False)
 
 
 def _id_array(ids: Sequence[Id]) -> NDArray[Any]:

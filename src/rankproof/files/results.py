@@ -1,6 +1,5 @@
 """Reading what an engine returned, or a file of ground truth. Nothing is repaired."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress, groupby, pairwise
@@ -19,9 +18,7 @@ from rankproof.files.ids import clean_ids, kind_of, plain_ids
 from rankproof.files.matrices import to_numbers
 from rankproof.files.options import DEFAULTS, ReadOptions
 from rankproof.files.sources import Source, explained
-
-_ESCAPED = re.compile(r"'+[-=+@\t\r]")
-"""An id behind the apostrophe that keeps a spreadsheet from running it."""
+from rankproof.files.spreadsheets import FORMULA
 
 Listed = tuple[Id, float | None]
 
@@ -128,7 +125,9 @@ def _ids(table: Batch, name: str) -> list[Any]:
     """The column's ids. Among hits, None stands for a blank: the query has no such hit."""
     ids = clean_ids(table.columns[name], table.untyped) or _checked_ids(table, name)
     if table.untyped and "'" in "".join(filter(str.__instancecheck__, ids)):
-        return [item[1:] if item and _ESCAPED.match(item) else item for item in ids]
+        return [
+            item[1:] if item and item[0] == "'" and FORMULA.match(item) else item for item in ids
+        ]
     return ids
 
 

@@ -20,7 +20,8 @@ def map_ahead(
         return
     from concurrent.futures import ThreadPoolExecutor
 
-    with ThreadPoolExecutor(threads) as pool:
+    pool = ThreadPoolExecutor(threads)
+    try:
         pending = deque(pool.submit(function, head.popleft()) for _ in range(2))
         for item in remaining:
             pending.append(pool.submit(function, item))
@@ -28,3 +29,5 @@ def map_ahead(
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    finally:  # The collector may run this on any thread, and under any lock, so it must not wait.
+        pool.shutdown(wait=False, cancel_futures=True)

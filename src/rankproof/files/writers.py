@@ -1,10 +1,10 @@
 """Writing results in the format that a path's extension names."""
 
-import csv
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from importlib import import_module
+from itertools import starmap
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,20 +13,25 @@ import numpy as np
 
 from rankproof.contract import Id, InvalidInput, Metric, Results, describe_id
 from rankproof.extras import require
-from rankproof.files import ground_truth
+from rankproof.files import ground_truth, spreadsheets
 from rankproof.files.atomic import atomic_write, check_destination
-from rankproof.files.formats.spaced import NEGATED_TAG
+from rankproof.files.formats import trec
 from rankproof.files.formats.text import STREAM_MODULES
 from rankproof.files.sources import Source, shown, suffixes
 from rankproof.files.table import VectorTable
 
-_TEXT = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".trec", ".run", ".txt")
-_TREC = (".trec", ".run", ".txt")
+_TREC = (".trec", ".run", ".txt", ".qrels")
+_TEXT = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", *_TREC)
 _MATRICES = (".ivecs", ".ibin")
 _HDF5 = (".hdf5", ".h5")
-_FORMATS = (*_TEXT, ".parquet", *_MATRICES, *_HDF5)
+_FORMATS = (*_TEXT, ".parquet", ".xlsx", *_MATRICES, *_HDF5)
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
-_FORMULA = re.compile(r"'*[-=+@\t\r]")
+
+
+class _Row(msgspec.Struct, gc=False):
+    query_id: Id
+    id: Id
+    score: float
 
 
 def check_writable(
@@ -53,6 +58,15 @@ def check_writable(
     elif suffix in _TREC:
         holds = "no id with white space"
         unfit = (item for item in every if isinstance(item, str) and item.split() != [item])
+    elif suffix == ".xlsx":
+        require("xlsxwriter", "xlsx")
+        if len(ids or ()) >= spreadsheets.SHEET_ROWS:
+            raise InvalidInput(
+                f"{name}: a sheet holds {spreadsheets.SHEET_ROWS - 1:,} hits, and there are "
+                f"{len(ids or ()):,}. Lower -k, or write .parquet."
+            )
+        holds = f"no id above {spreadsheets.CELL_CHARACTERS:,} characters"
+        unfit = (item for item in every if len(str(item)) > spreadsheets.CELL_CHARACTERS)
     elif suffix not in _TEXT:
         holds = "no integer id beyond 64 bits, and no id with a NUL"
         unfit = (
@@ -84,33 +98,30 @@ def write_results(
     check_writable(path, query_ids, ids)
     suffix, compression = suffixes(str(path))
     owners = np.repeat(np.array(query_ids, object), results.counts).tolist()
+    header, rows = _Row.__struct_fields__, zip(owners, ids, scores, strict=True)
     with atomic_write(path) as temporary:
         if suffix in _HDF5:
             ground_truth.write_hdf5(temporary, query_ids, results, metric, queries, corpus)
         elif suffix in _MATRICES:
             ground_truth.write_matrix(temporary, suffix, results, metric, queries)
         elif suffix == ".parquet":
-            _write_parquet(temporary, owners, ids, scores)
+            _write_parquet(temporary, query_ids, results)
+        elif suffix == ".xlsx":
+            spreadsheets.write_workbook(temporary, header, rows)
         else:
             opener: Any = import_module(STREAM_MODULES[compression]).open if compression else open
             with opener(temporary, "wt", encoding="utf-8", newline="") as file:
-                rows = zip(owners, ids, scores, strict=True)
                 if suffix == ".json":
                     write_json(file, query_ids, results)
+                elif suffix == ".qrels":
+                    file.writelines(trec.qrels_lines(owners, results))
                 elif suffix in _TREC:
-                    file.writelines(_trec_lines(query_ids, results, metric))
+                    file.writelines(trec.run_lines(owners, results, metric))
                 elif suffix in (".csv", ".tsv"):
-                    _write_delimited(file, rows, "," if suffix == ".csv" else "\t")
+                    delimiter = "," if suffix == ".csv" else "\t"
+                    spreadsheets.write_delimited(file, header, rows, delimiter)
                 else:
-                    file.write(
-                        msgspec.json.Encoder().encode_lines([_Row(*r) for r in rows]).decode()
-                    )
-
-
-class _Row(msgspec.Struct, gc=False):
-    query_id: Id
-    id: Id
-    score: float
+                    file.write(msgspec.json.Encoder().encode_lines(starmap(_Row, rows)).decode())
 
 
 def write_json(file: IO[str], query_ids: Sequence[Id], results: Results) -> None:
@@ -123,31 +134,10 @@ def write_json(file: IO[str], query_ids: Sequence[Id], results: Results) -> None
     file.write(_NOT_ASCII.sub(lambda run: json.dumps(run[0])[1:-1], text) + "\n")
 
 
-def _write_delimited(file: IO[str], rows: Iterable[tuple[Id, Id, float]], delimiter: str) -> None:
-    file.write(delimiter.join(_Row.__struct_fields__) + "\n")
-    writer = csv.writer(
-        file, delimiter=delimiter, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC
-    )
-    writer.writerows((_inert(query), _inert(item), score) for query, item, score in rows)
-
-
-def _inert(item: Id) -> Id:
-    """A spreadsheet runs a cell that starts like a formula, even in quotes."""
-    return f"'{item}" if isinstance(item, str) and _FORMULA.match(item) else item
-
-
-def _trec_lines(query_ids: Sequence[Id], results: Results, metric: Metric) -> Iterator[str]:
-    """trec_eval ignores the rank and sorts by descending score."""
-    sign, tag = ("-", NEGATED_TAG) if metric == "l2" else ("", "rankproof")
-    for query, hits in zip(query_ids, results, strict=True):
-        for rank, (item, score) in enumerate(hits, 1):
-            yield f"{query} Q0 {item} {rank} {sign}{score!r} {tag}\n"
-
-
-def _write_parquet(path: Path, owners: list[Id], ids: list[Id], scores: list[float]) -> None:
+def _write_parquet(path: Path, query_ids: Sequence[Id], results: Results) -> None:
     import pyarrow as pa
     from pyarrow.parquet import write_table
 
-    write_table(
-        pa.table({"query_id": owners, "id": ids, "score": pa.array(scores, pa.float64())}), path
-    )
+    owners = pa.array(query_ids).take(np.arange(len(results)).repeat(results.counts))
+    ids = pa.array(results.flat_ids)
+    write_table(pa.table({"query_id": owners, "id": ids, "score": results.flat_scores}), path)

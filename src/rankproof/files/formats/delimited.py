@@ -1,6 +1,7 @@
 """CSV and TSV. Every cell stays text here: only a column's role says whether 007 is a number."""
 
 import csv
+import re
 from collections.abc import Iterator
 from itertools import chain
 
@@ -45,32 +46,16 @@ def _split_regular(chunk: str, delimiter: str, width: int) -> list[Column]:
     """The columns of a large chunk in which every line is one full row. Otherwise, none."""
     if not worth_arrow(len(chunk)) or not width or delimiter == " ":
         return []
-    import pyarrow as pa
-    import pyarrow.csv as arrow_csv
+    from rankproof.files.arrow_columns import split_cells
 
-    data, numbers = chunk.encode(), list(map(str, range(width)))
-    try:
-        table = arrow_csv.read_csv(
-            pa.BufferReader(data),
-            arrow_csv.ReadOptions(
-                column_names=numbers, block_size=len(data) + 1, use_threads=False
-            ),
-            arrow_csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
-            arrow_csv.ConvertOptions(
-                check_utf8=False, column_types=dict.fromkeys(numbers, pa.string())
-            ),
-        )
-    except pa.ArrowInvalid:
+    # Left to the other splitter: an open quote, blank rows, and a space before a quote.
+    if chunk.count('"', chunk.rfind("\n", 0, -1) + 1) % 2:
         return []
-    lines = split_lines(chunk)
-    # Left to the other splitter: cells that span lines, blank rows, and a space before a quote.
-    if len(table) != len(lines) or lines[-1].count('"') % 2:
+    if re.search(f'\n[ \t"{delimiter}]*+\n', "\n" + chunk.removesuffix("\n") + "\n"):
         return []
-    if not all(line.lstrip(f' \t"{delimiter}') for line in lines):
+    if " " in chunk and ' "' in chunk and any(_is_padded(x, delimiter) for x in split_lines(chunk)):
         return []
-    return (
-        [] if any('"' in line and _is_padded(line, delimiter) for line in lines) else table.columns
-    )
+    return split_cells(chunk, delimiter, width, quoted=True)
 
 
 def _is_padded(line: str, delimiter: str) -> bool:

@@ -10,11 +10,10 @@ from types import NoneType
 from typing import Any
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 import pyarrow.json as arrow_json
 
-from rankproof.files.arrow_columns import as_array
+from rankproof.files.arrow_columns import as_array, count_lines
 from rankproof.files.batch import Batch, Scan
 from rankproof.files.formats.records import are_plain, keys_of
 from rankproof.files.options import BATCH_BYTES
@@ -91,9 +90,8 @@ def _batch(chunk: str, schema: Any) -> Batch | None:
         )
     except pa.ArrowException:
         return None
-    lines = 1 + np.count_nonzero(np.frombuffer(data, np.uint8)[:-1] == ord("\n"))
     arrays = (array for column in table.columns for array in column.chunks)
-    if len(table) != lines or any(_is_large(a) for a in arrays if a.type != pa.int64()):
+    if len(table) != count_lines(data) or any(_is_large(a) for a in arrays if a.type != pa.int64()):
         return None
     return Batch(dict(zip(schema.names, table.columns, strict=True)), len(table), from_text=True)
 

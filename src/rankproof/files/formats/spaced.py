@@ -10,12 +10,10 @@ from rankproof.files import names
 from rankproof.files.batch import SAMPLE_ROWS, Batch, Scan
 from rankproof.files.formats.delimited import read_delimited
 from rankproof.files.formats.text import split_lines, text_chunks
+from rankproof.files.formats.trec import is_trec, read_trec
 from rankproof.files.layout import starts_with_ids
 from rankproof.files.numerals import is_number
 from rankproof.files.options import ROW_NUMBERS
-
-NEGATED_TAG = "rankproof-negated-l2"
-"""A TREC score is better when larger, so distances are written below zero, under this tag."""
 
 _SNIFFED = 1 << 12
 _FIELD = re.compile(r"[^ \t]+")  # A word may hold other white space, such as U+00A0.
@@ -29,47 +27,12 @@ def read_spaced(scan: Scan) -> Iterator[Batch]:
     role = scan.options.role
     if not sample:
         return
-    if role == "results" and any(map(_is_trec, sample)):
-        yield from _read_trec(chain([head], chunks))
+    if role == "results" and any(map(is_trec, sample)):
+        yield from read_trec(chain([head], chunks))
     elif role in ("results", "log") or _is_table(head[:_SNIFFED], sample):
         yield from read_delimited(scan, "\t,;| ")
     else:
         yield from _read_words(chain([head], chunks), sample, scan)
-
-
-def _is_trec(fields: list[str]) -> bool:
-    return len(fields) == 6 and fields[3].isdecimal() and is_number(fields[4])
-
-
-def _read_trec(chunks: Iterator[str]) -> Iterator[Batch]:
-    number = 1
-    for chunk in chunks:
-        lines = split_lines(chunk)
-        if set(map(len, map(str.split, lines))) != {6}:
-            chunk = "\n".join(line for at, line in enumerate(lines, number) if _is_hit(line, at))
-        number += len(lines)
-        fields = chunk.split()
-        scores = fields[4::6]
-        if NEGATED_TAG in chunk:
-            tagged = zip(scores, fields[5::6], strict=True)
-            scores = [score.lstrip("-") if tag == NEGATED_TAG else score for score, tag in tagged]
-        columns = {
-            "query_id": fields[::6],
-            "id": fields[2::6],
-            "rank": fields[3::6],
-            "score": scores,
-        }
-        yield Batch(columns, len(scores), untyped=True, settled=True)
-
-
-def _is_hit(line: str, number: int) -> bool:
-    count = len(line.split())
-    if count not in (0, 6) and not line.startswith("#"):
-        raise InvalidInput(
-            f", line {number:,}: a TREC run has 6 fields (query Q0 id rank score tag), "
-            f"but this line has {count:,}."
-        )
-    return count == 6
 
 
 def _is_table(head: str, sample: list[list[str]]) -> bool:
