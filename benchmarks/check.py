@@ -12,8 +12,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import rankproof as rp
+from tests.checks.scale_mutants import MUTANTS
 from tests.checks.sound import SOUND
-from tests.checks.store_mutants import MUTANTS
 
 EXAMPLE = Path(__file__).parents[1] / "examples/search.py"
 
@@ -27,12 +27,12 @@ def default_run_seconds():
 
 def passes(job):
     name, seed = job
-    return rp.check(SOUND[name], seed=seed, expected_failures={}).verdict == "pass"
+    return rp.check(SOUND[name], seed=seed, expected_failures={}, rehearse=False).verdict == "pass"
 
 
 def is_caught(name):
     mutant = MUTANTS[name]
-    witness = rp.check(mutant.make(), only=mutant.check)[mutant.check].witness
+    witness = rp.check(mutant.make(), only=mutant.check, rehearse=False)[mutant.check].witness
     return witness is not None and witness.fault in mutant.faults
 
 

@@ -1,5 +1,6 @@
 """Each check as a pytest test of its own. pytest loads this at start-up, so it imports little."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import Any
@@ -12,6 +13,7 @@ def suite(
     *,
     options: Mapping[str, Any] | None = None,
     data: Any = None,
+    rehearse: bool = True,
     **settings: Any,
 ) -> Callable[..., None]:
     """A test for each check: `test_search = suite(search)`. Arguments are as for `rankproof.check`.
@@ -20,18 +22,19 @@ def suite(
     the strict one, is an xfail.
     """
     from rankproof.checks.api import settings_for
-    from rankproof.checks.session import Session, Subject, open_session, selected_checks
+    from rankproof.checks.session import Session, open_session, selected_checks
+    from rankproof.checks.subject import Subject
     from rankproof.reports import escaped
     from rankproof.reports.check_text import failure_lines
 
-    subject = Subject(engine, options or {}, settings.pop("labels", {}), data)
+    subject = Subject(engine, options or {}, settings.pop("labels", {}), data, rehearse=rehearse)
     chosen = settings_for(subject, **settings)
     sessions: list[Session] = []
 
     def test(request: pytest.FixtureRequest, check: Any) -> None:
         if not sessions:
             stack = ExitStack()
-            stack.callback(sessions.clear)
+            stack.callback(lambda: sessions and _warn(sessions.pop().notes))
             request.node.parent.addfinalizer(stack.close)
             sessions.append(stack.enter_context(open_session(subject, chosen)))
         result = sessions[0].run(check)
@@ -49,3 +52,9 @@ def suite(
     each = pytest.mark.parametrize("check", selected_checks(chosen), ids=lambda check: check.id)
     tests: Callable[..., None] = each(test)
     return tests
+
+
+def _warn(notes: set[str]) -> None:
+    with warnings.catch_warnings(action="always"):  # A note is no failure, even under -W error.
+        for note in sorted(notes):
+            warnings.warn(f"rankproof: {note}", stacklevel=1)

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import rankproof as rp
+from rankproof.checks.starting import PRINTED
 from rankproof.reports.check_text import check_lines
 from tests.checks import unruly
 from tests.checks.sound import Recipe, Store
@@ -41,8 +42,8 @@ def test_a_breakdown_is_a_finding(name, message):
 
 
 @pytest.mark.parametrize("engine", [unruly.loops, unruly.exits])
-def test_an_object_is_contained_too(engine):
-    assert rp.check(engine, timeout=0.2)[FIRST].witness.fault == "breakdown"
+def test_without_a_rehearsal_the_alarm_contains_python_code(engine):
+    assert rp.check(engine, timeout=0.2, rehearse=False)[FIRST].witness.fault == "breakdown"
     assert signal.getitimer(signal.ITIMER_REAL) == (0, 0)
 
 
@@ -52,9 +53,11 @@ def test_the_run_goes_on_after_a_crash_which_is_no_refusal():
     assert [report[check].status for check in only] == ["fail", "inconclusive", "pass"]
 
 
-def test_noise_stays_out_of_the_json(cli):
+def test_noise_is_a_note_and_stays_out_of_the_json(cli):
     done = cli("check", f"{UNRULY}:noisy", "--json", "--only", "directions")
-    assert (done.returncode, json.loads(done.stdout)["verdict"]) == (0, "pass")
+    report = json.loads(done.stdout)
+    assert (done.returncode, report["verdict"], report["notes"]) == (0, "pass", [PRINTED])
+    assert "more noise" not in done.stdout + done.stderr
 
 
 @pytest.mark.parametrize(
@@ -65,7 +68,7 @@ def test_rubbish_is_never_taken_for_a_refusal(answer):
     def search(query, candidates, k):
         return answer if k < 0 else Recipe()(query, candidates, k)
 
-    report = rp.check(search, only="k-limits-hits,k-negative")
+    report = rp.check(search, only="k-limits-hits,k-negative", rehearse=False)
     assert report["k-limits-hits"].witness.fault == "breakdown"
     assert report["k-negative"].status == "inconclusive"
 
@@ -105,7 +108,7 @@ def test_no_answer_makes_the_suite_itself_raise(seed, metric, monkeypatch):
                 hits.insert(chance.randrange(3), (item_id, chance.choice(odd_scores)))
             return hits
 
-    report = rp.check(Erratic, metric=metric, min_recall=0.9 if seed == 1 else None)
+    report = rp.check(Erratic, metric=metric, min_recall=0.9 if seed == 1 else None, rehearse=False)
     assert report.verdict == "fail"
     assert "\n".join(check_lines(report)).encode()
 

@@ -13,6 +13,7 @@ from tests.process.test_process import PROGRAM, survivors
         ("function hang search", "no reply within 2 s"),
         ("store exit upsert", "last words"),
         ("function banner hello", "Loading the model"),
+        ("function signal hello", "signal 9"),
         ("function null search", "wrong form"),
     ],
 )

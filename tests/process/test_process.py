@@ -153,10 +153,9 @@ def test_a_child_that_stops_reading_cannot_block_a_large_write():
     ("arguments", "greeting", "words"),
     [("store banner hello", "{}", "Loading"), ("store", '{"metrik": "l2"}', "metrik")],
 )
-def test_a_bad_greeting_fails_each_use(arguments, greeting, words):
-    engine = start(arguments, greeting=greeting)
-    with pytest.raises(Breakdown, match=words), engine.open(1):
-        pass
+def test_a_bad_greeting_is_a_breakdown(arguments, greeting, words):
+    with pytest.raises(Breakdown, match=words):
+        start(arguments, greeting=greeting)
 
 
 @pytest.mark.parametrize(

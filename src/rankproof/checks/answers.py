@@ -52,6 +52,8 @@ def judge_answer(
 
     An approximate index answers for the faults in `by_recall` through its mean recall alone.
     """
+    if not trial.plan.judged:
+        return True
     hits = _without_padding(trial, search, hits)
     judged, truth = weigh(trial, search, hits)
     expected = expected_hits(trial, search, truth)

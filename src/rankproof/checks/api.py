@@ -5,7 +5,8 @@ from typing import Any
 
 from rankproof.checks.config import configured_failures, require_reasons
 from rankproof.checks.report import CheckReport, Contract, Settings
-from rankproof.checks.session import Subject, open_session, selected_checks
+from rankproof.checks.session import open_session, selected_checks
+from rankproof.checks.subject import Subject
 from rankproof.contract import Metric
 from rankproof.engines.isolation import TIMEOUT
 
@@ -32,13 +33,15 @@ def check(
     threshold: float | None = None,
     timeout: float = TIMEOUT,
     expected_failures: Mapping[str, str] | None = None,
+    rehearse: bool = True,
 ) -> CheckReport:
     """Run the acceptance suite on a function, a class, or an engine named as on the command line.
 
     The arguments are the command's options (docs/check.md). `data` is a path or an array.
+    With `rehearse`, an object's cases run first on a copy, which meets any crash in its place.
     The report is true only if its verdict is "pass".
     """
-    subject = Subject(engine, options or {}, labels or {}, data)
+    subject = Subject(engine, options or {}, labels or {}, data, rehearse=rehearse)
     settings = settings_for(
         subject,
         contract=contract,
@@ -86,4 +89,4 @@ def run_checks(
             results.append(session.run(one))
             if progress and len(results) < len(checks):
                 progress(len(results), len(checks))
-        return session.report(results)
+    return session.report(results)

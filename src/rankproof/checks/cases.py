@@ -58,6 +58,8 @@ class Pages(Step):
     k: int
     """The size of a page."""
     count: int
+    threshold: float | None = None
+    allowed: Sequence[Any] | None = None
 
 
 @dataclass(frozen=True)

@@ -73,6 +73,7 @@ class Outcome:
     """The first of each fault."""
     cut_short: bool = False
     hung: bool = False
+    crashed: bool = False
     index_unused: bool = False
     recalls: list[float] = field(default_factory=list)
     answers: list[tuple[Call, Hits]] = field(default_factory=list)
@@ -82,6 +83,7 @@ class Outcome:
         self.findings |= {f: found for f, found in other.findings.items() if f not in self.findings}
         self.cut_short |= other.cut_short
         self.hung |= other.hung
+        self.crashed |= other.crashed
         self.index_unused |= other.index_unused
         self.recalls += other.recalls
         if not self.answers:

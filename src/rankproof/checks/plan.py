@@ -11,6 +11,8 @@ from rankproof.contract import Matrix, Vector, direction, unit_rows
 from rankproof.engines import Capability, Traits
 from rankproof.judging import Precision
 
+SUBNORMAL = (-146, -1071)
+"""Powers of two that float32, and float64, hold to three bits."""
 _ROW_COST = 10
 """Handling a row costs a search about as much as this many elements do."""
 
@@ -33,6 +35,8 @@ class Plan:
     """False once the scores have proved to be something else: only the ranking is judged then."""
     cuts: bool = True
     """False once the threshold has proved faulty: cases about other things then do without it."""
+    judged: bool = True
+    """False in a rehearsal, which only makes the calls."""
     min_recall: float = 1.0
     data: UserData | None = None
 
@@ -86,6 +90,24 @@ class Draw:
         signs = self.random.choice([-1.0, 1.0], (count, dim))
         places = self.random.random((count, dim)).argsort(axis=1)
         return np.where(places < (4 if dim >= 4 else 1), signs, 0.0)
+
+    def spiked(self, count: int, dim: int) -> Matrix:
+        """In a long vector, one lost element is within the tolerance unless it is a large one."""
+        vectors = self.vectors(count, dim)
+        for place in {0, dim - 1, int(self.random.integers(dim))}:
+            vectors[:, place] = self.random.uniform(1, 2, count)
+        return vectors
+
+    def magnified(self, count: int, dim: int, exponent: int) -> Matrix:
+        """Vectors whose elements are all of about the size 2**exponent."""
+        sizes = self.random.uniform(1, 1.99, (count, dim))
+        if exponent in SUBNORMAL:  # Few bits are left, and the format must hold the values exactly.
+            sizes = np.ceil(self.random.uniform(0, 2, (count, dim)) * 8) / 8
+        return np.asarray(np.ldexp(sizes * self.random.choice([-1, 1], (count, dim)), exponent))
+
+    def edited(self, vector: Vector, place: int) -> Vector:
+        """`vector`, with a clear change in one element."""
+        return vector + (np.arange(len(vector)) == place)
 
     def near(self, vector: Vector, count: int, spread: float) -> Matrix:
         noise = self.random.standard_normal((count, len(vector))) / np.sqrt(len(vector))

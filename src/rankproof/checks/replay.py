@@ -8,7 +8,7 @@ import msgspec
 
 from rankproof.checks.api import Progress, run_checks
 from rankproof.checks.report import CheckReport, Comparison, Settings, Verdict
-from rankproof.checks.session import Subject
+from rankproof.checks.subject import Subject
 from rankproof.contract import InvalidInput
 from rankproof.runs.evidence import environment
 from rankproof.runs.folder import new_run, open_run, read_json, write_json

@@ -120,6 +120,8 @@ class CheckReport(msgspec.Struct, kw_only=True):
     checks: list[CheckResult]
     formula: str | None = None
     """What the scores are, when they aren't the declared metric."""
+    notes: list[str] = []
+    """What the user should know about the run. They don't bear on the verdict."""
     evidence: Evidence
 
     def __bool__(self) -> bool:

@@ -5,10 +5,9 @@ numbers. Every simplification is run against the engine, so a witness is always 
 """
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,19 +17,26 @@ from rankproof.checks.cases import (
     BadUpsert,
     Batch,
     Case,
-    Delete,
-    Reopen,
     Search,
-    Step,
-    Upsert,
     arrays,
     relabel,
 )
 from rankproof.checks.findings import Finding, Mishap
 from rankproof.checks.plan import Plan
+from rankproof.checks.simpler import (
+    has_items,
+    item_ids,
+    map_step,
+    rounded,
+    with_items,
+    with_last,
+    with_steps,
+)
 from rankproof.checks.steps import Runner
 from rankproof.contract import Matrix, invalid_rows
+from rankproof.engines.isolation import hurried
 
+_HANG_SECONDS = 0.3
 _MOST_RUNS = 250
 _FRUITLESS_RUNS = 16
 """A fault that needs hundreds of items can't lose them one by one."""
@@ -46,16 +52,40 @@ class _Hung(Exception):
 
 def shrink(runner: Runner, plan: Plan, finding: Finding, seconds: float) -> Finding:
     shrinker = _Shrinker(runner, plan, finding, time.monotonic() + seconds)
-    if finding.fault not in (Mishap.LOW_RECALL, Mishap.NOT_EMPTY):
-        with suppress(_Hung):
+    with suppress(_Hung):
+        if finding.fault == Mishap.LOW_RECALL:
+            with suppress(_OutOfBudget):
+                shrinker.halve()
+        elif finding.fault != Mishap.NOT_EMPTY:
             with suppress(_OutOfBudget):
                 shrinker.run()
             shrinker.confirm()
-    return shrinker.best
+    best = shrinker.best
+    if finding.fault == Mishap.LOW_RECALL and best is not finding:
+        counts = [len(item_ids(each.case)) for each in (finding, best)]
+        sizes = "That is of {:,} items. It also falls short on {:,} of them.".format(*counts)
+        return replace(best, message=f"{finding.message} {sizes}")
+    return best
+
+
+def shrink_hang(runner: Runner, plan: Plan, finding: Finding, seconds: float) -> Finding:
+    """A short wait stands in for the timeout. The result counts only if it outlasts a whole one."""
+    shrinker = _Shrinker(runner, plan, finding, time.monotonic() + seconds, seeks_hang=True)
+    with suppress(_OutOfBudget), hurried(min(1, _HANG_SECONDS / runner.timeout)):
+        shrinker.run()
+    return shrinker.best if shrinker.best is not finding and shrinker.repeats() else finding
 
 
 class _Shrinker:
-    def __init__(self, runner: Runner, plan: Plan, finding: Finding, deadline: float) -> None:
+    def __init__(
+        self,
+        runner: Runner,
+        plan: Plan,
+        finding: Finding,
+        deadline: float,
+        seeks_hang: bool = False,
+    ) -> None:
+        self._seeks_hang = seeks_hang
         self.best = finding
         self._runner = runner
         self._plan = plan
@@ -71,24 +101,34 @@ class _Shrinker:
         self._drop_steps()
         if isinstance(last := self._case.steps[-1], BadUpsert) and len(last.queries) > 1:
             self._try(
-                _with_last(self._case, queries=self.best.calls[-1].vectors[:1] or last.queries)
+                with_last(self._case, queries=self.best.calls[-1].vectors[:1] or last.queries)
             )
         involved = [item_id for item_id, _ in (self.best.observed or [])[:1]]
         expected = [item_id for item_id, _ in (self.best.expected or [])[:1]]
         suspects = {*self.best.suspects}
         for ids in (suspects, {*suspects, *involved, *expected}):
-            if ids and self._try(_with_items(self._case, ids)):
+            if ids and self._try(with_items(self._case, ids)):
                 break
-        self._minimise(_item_ids, lambda case, ids: _with_items(case, set(ids)))
+        self._minimise(item_ids, lambda case, ids: with_items(case, set(ids)))
         self._drop_steps()
         self._shrink_request()
         if not self._case.private:
-            self._minimise(_item_ids, lambda case, ids: _with_items(case, set(ids)))
+            self._minimise(item_ids, lambda case, ids: with_items(case, set(ids)))
             self._simplify_vectors()
 
-    def confirm(self) -> None:
+    def halve(self) -> None:
+        """A recall is a mean, so every search stays, and only the store shrinks."""
+        while True:
+            ids = item_ids(self._case)
+            if not any(self._try(with_items(self._case, set(ids[at::2]))) for at in (0, 1)):
+                return
+
+    def repeats(self) -> bool:
         """Run the witness once more, under the plainest ids."""
-        if not self._try(self._case, tag="") and not self._try(self._case, tag="0"):
+        return self._try(self._case, tag="")
+
+    def confirm(self) -> None:
+        if not self.repeats() and not self._try(self._case, tag="0"):
             note = " This input doesn't show the fault every time."
             self.best = replace(self.best, message=self.best.message + note)
 
@@ -99,17 +139,17 @@ class _Shrinker:
         case, reads = self._case, Search | Batch | BadSearch
         writes = [at for at in between(case) if not isinstance(case.steps[at], reads)]
         if len(writes) < len(between(case)):
-            self._try(_with_steps(case, writes))
-        self._minimise(between, _with_steps)
+            self._try(with_steps(case, writes))
+        self._minimise(between, with_steps)
 
     def _shrink_request(self) -> None:
         if isinstance(self._case.steps[-1], Batch):
             self._minimise(
                 lambda case: list(case.steps[-1].queries),  # type: ignore[attr-defined]
-                lambda case, rows: _with_last(case, queries=np.array(rows)) if rows else None,
+                lambda case, rows: with_last(case, queries=np.array(rows)) if rows else None,
             )
         if isinstance(last := self._case.steps[-1], Search | Batch):
-            any(self._try(_with_last(self._case, k=k)) for k in (1, 2, 3) if k < last.k)
+            any(self._try(with_last(self._case, k=k)) for k in (1, 2, 3) if k < last.k)
 
     def _simplify_vectors(self) -> None:
         case = self._case
@@ -121,14 +161,14 @@ class _Shrinker:
             )
         for digits in () if self._case.exact else (0, 1, 2, 4):
             case = self._case
-            if self._try(self._mapped(case, lambda v, n=digits: _rounded(v, n), case.dim)):  # type: ignore[misc]
+            if self._try(self._mapped(case, lambda v, n=digits: rounded(v, n), case.dim)):  # type: ignore[misc]
                 return
 
     def _mapped(self, case: Case, change: Callable[[Matrix], Matrix], dim: int) -> Case | None:
         """`case` with every vector changed, unless that makes any of them more or less valid."""
         if dim < min(case.dim, 2):
             return None
-        smaller = replace(case, dim=dim, steps=[_map_step(step, change) for step in case.steps])
+        smaller = replace(case, dim=dim, steps=[map_step(step, change) for step in case.steps])
         for before, after in zip(arrays(case), arrays(smaller), strict=True):
             old, new = (invalid_rows(rows, self._plan.traits.metric) for rows in (before, after))
             if not np.array_equal(old, new) or np.isnan(before).any() != np.isnan(after).any():
@@ -155,86 +195,17 @@ class _Shrinker:
     def _try(self, case: Case | None, tag: str | None = None) -> bool:
         # With nothing valid to compare it with, a vector of another length is no longer bad input.
         is_about_bad_input = isinstance(self._case.steps[-1], BadSearch | BadUpsert)
-        if case is None or (is_about_bad_input and _has_items(self._case) and not _has_items(case)):
+        if case is None or (is_about_bad_input and has_items(self._case) and not has_items(case)):
             return False
         self._runs += 1
         if tag is None and (self._runs > _MOST_RUNS or time.monotonic() > self._deadline):
             raise _OutOfBudget
         tag = f"{self.best.fault[:1]}{self._runs}" if tag is None else tag
         outcome = self._runner.run(self._plan, relabel(case, self._plan.traits.id_type, tag))
-        if outcome.hung:
-            raise _Hung
+        if outcome.hung != self._seeks_hang:
+            if outcome.hung:
+                raise _Hung
+            return False
         finding = outcome.findings.get(self.best.fault)
         self.best = finding or self.best
         return finding is not None
-
-
-def _with_last(case: Case, **changes: Any) -> Case:
-    return replace(case, steps=[*case.steps[:-1], replace(case.steps[-1], **changes)])
-
-
-def _with_steps(case: Case, positions: list[int]) -> Case | None:
-    """`case` with only those steps between its fixed ones and its last. Two stores stay two."""
-    last = len(case.steps) - 1
-    kept = [*range(min(case.fixed_steps, last)), *positions, last]
-    for before, after in pairwise(kept):
-        is_bridged = Reopen() in (case.steps[before], case.steps[after])
-        if Reopen() in case.steps[before:after] and not is_bridged:
-            return None
-    return replace(case, steps=[case.steps[at] for at in kept])
-
-
-def _item_ids(case: Case) -> list[Any]:
-    writes = (step for step in case.steps if isinstance(step, Upsert | BadUpsert))
-    return list(dict.fromkeys(item_id for step in writes for item_id in step.ids))
-
-
-def _has_items(case: Case) -> bool:
-    return any(
-        isinstance(step, Upsert) or (isinstance(step, BadUpsert) and len(step.ids) > 1)
-        for step in case.steps
-    )
-
-
-def _with_items(case: Case, kept: set[Any]) -> Case | None:
-    """`case` with only the `kept` items and the bad ones, and no k that now exceeds the count."""
-    kept = kept | {step.ids[step.position] for step in case.steps if isinstance(step, BadUpsert)}
-    count = len(_item_ids(case))
-    if len(kept) >= count or not kept:
-        return None
-    steps = [smaller for step in case.steps for smaller in _restricted(step, kept, count)]
-    return replace(case, steps=steps) if steps else None
-
-
-def _restricted(step: Step, kept: set[Any], count: int) -> Iterator[Step]:
-    if isinstance(step, Upsert | BadUpsert | Delete):
-        rows = [row for row, item_id in enumerate(step.ids) if item_id in kept]
-        ids = [step.ids[row] for row in rows]
-        if isinstance(step, BadUpsert):
-            vectors = [step.vectors[row] for row in rows]
-            yield replace(step, ids=ids, vectors=vectors, position=rows.index(step.position))
-        elif rows:
-            yield Delete(ids) if isinstance(step, Delete) else Upsert(ids, step.vectors[rows])
-    elif isinstance(step, Search | Batch):
-        if isinstance(step, Search) and step.allowed is not None:
-            step = replace(step, allowed=[item_id for item_id in step.allowed if item_id in kept])
-        yield replace(step, k=min(step.k, len(kept))) if step.k <= count else step
-    else:
-        yield step
-
-
-def _map_step(step: Any, change: Callable[[Matrix], Matrix]) -> Step:
-    changes = {}
-    for name in ("vectors", "queries", "query", "beside"):
-        if (found := getattr(step, name, None)) is not None:
-            is_array = isinstance(found, np.ndarray)
-            changes[name] = change(found) if is_array else [change(vector) for vector in found]
-    return replace(step, **changes)  # type: ignore[no-any-return]
-
-
-def _rounded(vectors: Matrix, digits: int) -> Matrix:
-    """To whole numbers if `digits` is 0, and otherwise to that many significant digits."""
-    if not digits and np.abs(vectors).max(initial=0) < 1e6:
-        return np.round(vectors) + 0.0
-    flat = [float(f"{element:.{max(digits, 1)}g}") for element in vectors.ravel().tolist()]
-    return np.array(flat).reshape(vectors.shape)

@@ -1,6 +1,5 @@
 """Runs a case, step by step. Whatever the engine does, the result is an `Outcome`."""
 
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +14,7 @@ from rankproof.checks.thresholds import probe_thresholds, refused_end_of_range
 from rankproof.checks.trial import Trial
 from rankproof.contract import SetupError
 from rankproof.engines import Breakdown, Engine, Refusal
-from rankproof.engines.protocol import NotEmpty
+from rankproof.engines.protocol import Crash, FailedStart, Hang, NotEmpty
 from rankproof.judging import FaultKind
 
 _ROWS_PER_WRITE = 5_000
@@ -23,18 +22,16 @@ _ROWS_PER_WRITE = 5_000
 
 class Runner:
     def __init__(self, engine: Engine, timeout: float) -> None:
-        self._engine = engine
-        self._timeout = timeout
+        self.engine = engine
+        self.timeout = timeout
         self._has_run = False
 
     def run(self, plan: Plan, case: Case) -> Outcome:
-        trial = Trial(self._engine, plan, case)
-        started = time.monotonic()
+        trial = Trial(self.engine, plan, case)
         try:
             try:
                 if _opens(trial):
                     for trial.step, step in enumerate(case.steps):
-                        started = time.monotonic()
                         _attempt(trial, step)
                     _judge_recall(trial)
             finally:
@@ -42,7 +39,8 @@ class Runner:
         except Refusal as refusal:
             _stop(trial, Mishap.REFUSED, "It refused valid input.", refusal)
         except Breakdown as breakdown:
-            trial.outcome.hung = time.monotonic() - started >= self._timeout
+            trial.outcome.hung = isinstance(breakdown, Hang | FailedStart)
+            trial.outcome.crashed = isinstance(breakdown, Crash)
             _stop(trial, Mishap.BREAKDOWN, "", breakdown)
         except NotEmpty:
             if not self._has_run:  # Then the data is the user's.
@@ -54,9 +52,10 @@ class Runner:
 
 def _stop(trial: Trial, mishap: Mishap, message: str, error: Exception | None) -> None:
     detail = str(error or "")
-    if trial.case.private and error and not trial.outcome.hung:
+    if trial.case.private and error:
         detail = "The engine's message is withheld, since it may quote your data."
-        message = message or "The engine crashed or returned rubbish."
+        broke = "gave no answer in time" if trial.outcome.hung else "crashed or returned rubbish"
+        message = message or f"The engine {broke}."
     trial.report(mishap, f"{message} {detail}".strip())
     trial.outcome.cut_short = True
 
@@ -66,7 +65,8 @@ def _opens(trial: Trial) -> bool:
     try:
         trial.open()
     except (Refusal, SetupError) as error:
-        if isinstance(error, NotEmpty) or not (trial.case.optional or trial.case.extreme):
+        may_refuse = trial.case.optional or trial.case.extreme
+        if isinstance(error, NotEmpty | FailedStart) or not may_refuse:
             raise
         _note_refusal(trial, error)
         return False
@@ -150,12 +150,13 @@ def _run_batch(trial: Trial, step: Batch) -> None:
 
 
 def _run_pages(trial: Trial, step: Pages) -> None:
-    offsets = range(0, min(step.k * step.count, len(trial.model.items)), step.k)
-    pages = [trial.search(step.query, step.k, offset=offset) for offset in offsets]
+    offsets = range(0, min(step.k * step.count, trial.model.eligible(step.allowed)), step.k)
+    threshold = trial.on_engine_scale(step.threshold)
+    pages = [trial.search(step.query, step.k, threshold, step.allowed, at) for at in offsets]
     joined = [hit for page in pages for hit in page]
     by_recall = (*RECALL_FAULTS, FaultKind.REPEATED_ID, FaultKind.WRONG_ORDER)
     context = f"The {len(pages)} pages of {step.k} were joined. "
-    search = Search(step.query, step.k * len(pages))
+    search = Search(step.query, step.k * len(pages), step.threshold, step.allowed)
     judge_answer(trial, search, joined, by_recall=by_recall, context=context)
 
 
@@ -164,5 +165,4 @@ def _judge_recall(trial: Trial) -> None:
         trial.outcome.recalls = [total.recall for total in trial.recall.sums.values()]
     for message, total in trial.recall.shortfalls():
         del trial.calls[total.calls :]
-        message += " The worst search is shown."
         trial.report(Mishap.LOW_RECALL, message, total.expected, total.observed)

@@ -13,29 +13,27 @@ from rankproof.checks.families import edges, features, geometry
 from rankproof.checks.findings import Breach, Finding, Mishap, Outcome
 from rankproof.checks.plan import Draw, Plan
 from rankproof.checks.report import CheckResult, Sample, Status
-from rankproof.checks.shrinking import shrink
+from rankproof.checks.shrinking import shrink, shrink_hang
 from rankproof.checks.steps import Runner
 from rankproof.checks.witness import number, printable, public_id, witness_of
-from rankproof.engines import Engine
 from rankproof.judging import FaultKind
 from rankproof.runs.evidence import digest
 
 SCORES_CHECK = "scores-match-metric"
 _MOST_HANGS = 3
 _SHRINK_SECONDS = 3.0
+_SHRINK_SECONDS_FOR_A_HANG = 10.0
 _SHRINK_SECONDS_IN_ALL = 30.0
 _FATAL = (Mishap.REFUSED, Mishap.BREAKDOWN, Mishap.NOT_EMPTY)
 _SAMPLE_IDS = 10
 
 
 class Suite:
-    def __init__(
-        self, engine: Engine, plan: Plan, timeout: float, selected: Collection[str]
-    ) -> None:
+    def __init__(self, runner: Runner, plan: Plan, selected: Collection[str]) -> None:
         self.plan = plan
         self.formula: str | None = None
         self.samples: list[Sample] = []
-        self._runner = Runner(engine, timeout)
+        self._runner = runner
         self._outcomes: dict[Family, Outcome] = {}
         self._inputs = sha256()
         self._hangs = 0
@@ -137,12 +135,15 @@ class Suite:
         is_about_scores = check.id == SCORES_CHECK
         if is_about_scores:
             finding = outcome.findings.get(FaultKind.WRONG_SCORE, finding)
-        if not (outcome.hung or self._halt or finding.fault == Breach.ROUNDED):
+        if not (self._halt or finding.fault == Breach.ROUNDED):
             started = time.monotonic()
             plan = self._first_plan if is_about_scores else self.plan
-            finding = shrink(
-                self._runner, plan, finding, min(_SHRINK_SECONDS, self._shrink_seconds)
-            )
+            if outcome.hung and finding.fault == Mishap.BREAKDOWN:
+                seconds = min(_SHRINK_SECONDS_FOR_A_HANG, self._shrink_seconds)
+                finding = shrink_hang(self._runner, plan, finding, seconds)
+            else:
+                seconds = min(_SHRINK_SECONDS, self._shrink_seconds)
+                finding = shrink(self._runner, plan, finding, seconds)
             self._shrink_seconds -= time.monotonic() - started
         if is_about_scores and self._explanation:
             return replace(finding, message=f"{self._explanation} {finding.message}")

@@ -31,7 +31,9 @@ def public_id(item_id: Id) -> Id:
 
 def witness_of(finding: Finding, fixed_dim: int | None) -> Witness:
     case, calls, message = finding.case, finding.calls, finding.message
-    if len(calls) > _MOST_STEPS:
+    if finding.fault == Mishap.LOW_RECALL:
+        message += " The worst search is shown."
+    if len(calls) > _MOST_STEPS or (finding.fault == Mishap.LOW_RECALL and len(calls) > 2):
         writes = [call for call in calls[:-1] if call.name != "search"]
         calls = [*writes, calls[-1]][-_MOST_STEPS:]
         message += f" {len(finding.calls) - len(calls):,} earlier calls are not shown."

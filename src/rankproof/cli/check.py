@@ -94,7 +94,7 @@ def check(
     """Test a search against the contract, and show the smallest input that breaks it."""
     from rankproof.checks.api import run_checks, settings_for
     from rankproof.checks.report import Comparison
-    from rankproof.checks.session import Subject
+    from rankproof.checks.subject import Subject
     from rankproof.contract import SetupError
     from rankproof.reports.check_matrix import matrix_lines
     from rankproof.reports.check_text import check_lines

@@ -41,7 +41,7 @@ def replay(
         deliver(replay_audit(run, engine, given), print_audit, as_json, None)
 
     from rankproof.checks.replay import replay_check
-    from rankproof.checks.session import Subject
+    from rankproof.checks.subject import Subject
     from rankproof.reports.check_text import replay_lines
     from rankproof.reports.lines import print_lines
 

@@ -17,7 +17,7 @@ from contextlib import suppress
 from typing import IO, cast
 
 from rankproof.contract import SetupError
-from rankproof.engines.protocol import Breakdown
+from rankproof.engines.protocol import Breakdown, Crash, Hang
 
 MAX_LINE_BYTES = 64 << 20
 _CHUNK_BYTES = 1 << 16
@@ -27,8 +27,8 @@ _EXIT_SECONDS = 1.0
 _WARDEN = f"import os, time; os.read(0, 1); time.sleep({_EXIT_SECONDS}); os.killpg(0, 9)"
 
 
-class Exited(Breakdown):
-    """The child ended without a reply."""
+class Exited(Crash):
+    """The child ended of its own accord, without a reply."""
 
 
 class Child:
@@ -113,9 +113,11 @@ class Child:
                 raise Breakdown(f"The engine printed over {MAX_LINE_BYTES >> 20} MiB on one line.")
             late = time.monotonic() > deadline
             if status is not None and (late or not ready):
-                raise Exited(f"The engine {_ending(status)}.{self._errors()}")
+                raise (Crash if status < 0 else Exited)(
+                    f"The engine {_ending(status)}.{self._errors()}"
+                )
             if late:
-                raise Breakdown(
+                raise Hang(
                     f"The engine gave no reply within {self._timeout:g} s. Each reply must end "
                     f"with a newline, and be flushed.{self._errors()}",
                 )

@@ -3,6 +3,7 @@
 The alarm interrupts Python code and blocking calls. Only `worker` survives a crash or a loop in C.
 """
 
+import pickle
 import signal
 import threading
 from collections.abc import Iterator, Mapping
@@ -13,7 +14,7 @@ from typing import Any
 from rankproof.contract import SetupError
 from rankproof.engines.answers import as_pairs
 from rankproof.engines.loading import load_engine
-from rankproof.engines.protocol import Breakdown, Engine, Refusal, Store
+from rankproof.engines.protocol import Breakdown, Engine, Hang, Refusal, Store
 from rankproof.engines.python import SCRATCH
 from rankproof.engines.secrets import redact
 from rankproof.engines.traits import Traits
@@ -26,8 +27,8 @@ class _Expired(BaseException):
     """Not an `Exception`, so that an engine's own handlers let it through."""
 
 
-def too_slow(seconds: float) -> Breakdown:
-    return Breakdown(f"The engine gave no answer within {seconds:.3g} s (--timeout).")
+def too_slow(seconds: float) -> Hang:
+    return Hang(f"The engine gave no answer within {seconds:.3g} s (--timeout).")
 
 
 class Host:
@@ -49,7 +50,7 @@ class Host:
         except KeyboardInterrupt:
             raise
         except Breakdown as error:
-            raise Breakdown(redact(str(error))) from None
+            raise type(error)(redact(str(error))) from None
         except SetupError as error:
             raise SetupError(" ".join(redact(str(error)).split())) from None
         except Refusal as error:
@@ -70,6 +71,8 @@ class Host:
     def _load(
         self, engine: Any, options: Mapping[str, Any], overrides: Mapping[str, Any], timeout: float
     ) -> Traits:
+        if isinstance(engine, bytes):
+            engine = pickle.loads(engine)
         self._engine = load_engine(engine, options, timeout=timeout, **overrides)
         return self._engine.traits
 

@@ -7,8 +7,9 @@ with no credentials in the message.
 import logging
 import math
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
+from contextvars import ContextVar
 from typing import Any
 
 import msgspec
@@ -16,7 +17,16 @@ import numpy as np
 
 from rankproof.contract import Id, InvalidInput, SetupError
 from rankproof.engines.host import Host
-from rankproof.engines.protocol import Answer, Breakdown, Engine, Item, Refusal
+from rankproof.engines.protocol import (
+    Answer,
+    Breakdown,
+    Crash,
+    Engine,
+    FailedStart,
+    Hang,
+    Item,
+    Refusal,
+)
 from rankproof.engines.python import new_scratch_name
 from rankproof.engines.secrets import redact, remember_secrets
 from rankproof.engines.traits import Traits
@@ -28,6 +38,17 @@ _LOADING_FACTOR = 4
 _ELEMENTS_PER_TIMEOUT = 2_000_000
 _QUERIES_PER_TIMEOUT = 2_000
 _ELEMENTS_PER_ROW = 200
+_SHARE_OF_TIMEOUT = ContextVar("share of the timeout", default=1.0)
+
+
+@contextmanager
+def hurried(share: float) -> Iterator[None]:
+    """Give writes and searches only this share of their timeout."""
+    token = _SHARE_OF_TIMEOUT.set(share)
+    try:
+        yield
+    finally:
+        _SHARE_OF_TIMEOUT.reset(token)
 
 
 @contextmanager
@@ -36,12 +57,14 @@ def isolated(
     options: Mapping[str, Any] | None = None,
     *,
     timeout: float = TIMEOUT,
+    on_noise: Callable[[], None] = lambda: None,
     **overrides: Any,
 ) -> Iterator[Engine]:
     """`load_engine`, with `timeout` seconds for each call.
 
-    An engine that is named by a string runs in another process. An object can't be moved there, so
-    it runs here, where a crash or a loop in C is beyond help.
+    An engine that is named by a string, or given as a pickle, runs in another process, and
+    `on_noise` is called once that has ended, if it printed. An object runs here, where a crash or a
+    loop in C is beyond help.
     """
     if not 0 < timeout < math.inf:
         raise InvalidInput(f"timeout: {timeout} is not a positive number of seconds.")
@@ -51,6 +74,8 @@ def isolated(
         yield Engine(traits, lambda dim: _IsolatedStore(supervisor, dim))
     finally:
         supervisor.stop()
+        if any(worker.has_printed for worker in supervisor.workers):
+            on_noise()
 
 
 class _Supervisor:
@@ -61,6 +86,7 @@ class _Supervisor:
     ) -> None:
         self.timeout = timeout
         self.host: Host | Worker = Host()
+        self.workers: list[Worker] = []
         self.open_stores: dict[str, int | None] = {}
         self._engine = engine
         self._options = options
@@ -70,8 +96,9 @@ class _Supervisor:
         remember_secrets({**options, "engine": engine if isinstance(engine, str) else ""})
 
     def start(self) -> Traits:
-        if isinstance(self._engine, str) and not self._is_program:
+        if isinstance(self._engine, str | bytes) and not self._is_program:
             self.host = Worker()
+            self.workers.append(self.host)
         seconds = max(self.timeout * _LOADING_FACTOR, 10)
         try:
             traits: Traits = self.call(
@@ -79,16 +106,24 @@ class _Supervisor:
             )
         except (Refusal, Breakdown) as error:
             name = redact(self._engine) if isinstance(self._engine, str) else "The engine"
-            raise SetupError(f"{name} can't be started. {error}") from None
+            kind = FailedStart if self._is_fault(error) else SetupError
+            raise kind(f"{name} can't be started. {error}") from None
         self._has_collections = not (traits.stateless or traits.read_only)
         return msgspec.structs.replace(traits, name=redact(traits.name))
+
+    def _is_fault(self, error: Exception) -> bool:
+        """A built-in engine that hangs as it loads is waiting for a server, which is set-up."""
+        is_built_in = isinstance(self._engine, str) and ":" not in self._engine
+        faults = Breakdown if self._is_program else Hang | Crash
+        return not is_built_in and isinstance(error, faults)
 
     def call(self, seconds: float, operation: str, *arguments: Any) -> Any:
         if isinstance(self.host, Worker):
             return self.host.call(seconds, operation, *arguments)
         with redirect_stdout(sys.stderr):
             # A program's own deadline comes first, since it can say more about what went wrong.
-            return self.host.call(seconds + 2 * self._is_program, operation, *arguments)
+            grace = min(seconds, 2) * self._is_program
+            return self.host.call(seconds + grace, operation, *arguments)
 
     @property
     def is_running(self) -> bool:
@@ -184,6 +219,6 @@ class _IsolatedStore:
         if self._is_lost:
             raise Breakdown("The store was lost when the engine broke down.")
         size = (1 + self._elements // _ELEMENTS_PER_TIMEOUT) * (1 + queries // _QUERIES_PER_TIMEOUT)
-        return self._supervisor.call(
-            self._supervisor.timeout * size, operation, self._name, *arguments
-        )
+        share = 1 if operation in ("open", "close") else _SHARE_OF_TIMEOUT.get()
+        seconds = self._supervisor.timeout * size * share
+        return self._supervisor.call(seconds, operation, self._name, *arguments)

@@ -10,7 +10,7 @@ import msgspec
 from rankproof.contract import Id, SetupError
 from rankproof.engines import wire
 from rankproof.engines.child import Child, Exited
-from rankproof.engines.protocol import Answer, Breakdown, Engine, Item, Refusal, Store
+from rankproof.engines.protocol import Answer, Breakdown, Engine, Item, Refusal
 from rankproof.engines.traits import Capability, Traits, declared_traits
 
 
@@ -30,8 +30,6 @@ def process_engine(
         raise SetupError(f"The exec: engine refused to start: {refusal}") from None
     except Exited as failure:
         raise SetupError(f"The exec: engine did not start. {failure}") from None
-    except Breakdown as failure:
-        return _broken_engine(declared_traits({**overrides, "name": name}), failure)
     pool.release(child)
     traits = _traits(greeting, name, overrides)
     store = _FunctionStore if traits.stateless else _ProcessStore
@@ -55,15 +53,6 @@ def _traits(greeting: wire.Greeting, name: str, overrides: Mapping[str, Any]) ->
     if declared["stateless"]:
         declared["capabilities"] = [*greeting.capabilities, Capability.DELETE]
     return declared_traits({**declared, **overrides, "name": name})
-
-
-def _broken_engine(traits: Traits, failure: Breakdown) -> Engine:
-    """An engine that failed at the greeting fails every use at once, without another wait."""
-
-    def connect(_: int | None) -> Store:
-        raise Breakdown(*failure.args)
-
-    return Engine(traits, connect)
 
 
 def _ask(child: Child, op: str, shape: type[wire.Reply], **fields: Any) -> wire.Reply:

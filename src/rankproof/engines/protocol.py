@@ -32,6 +32,18 @@ class Breakdown(Exception):
     """An engine hung, died or returned rubbish. That is never a valid way to refuse."""
 
 
+class Hang(Breakdown):
+    """It gave no answer in time."""
+
+
+class Crash(Breakdown):
+    """Its process ended."""
+
+
+class FailedStart(Breakdown, SetupError):
+    """It broke down as it was loading: a finding for `check`, and bad set-up for the rest."""
+
+
 class Store(Protocol):
     """One collection. Use an optional method or argument only if its `Capability` is declared."""
 

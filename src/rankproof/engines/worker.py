@@ -18,13 +18,18 @@ from typing import IO, Any, cast
 
 from rankproof.contract import SetupError
 from rankproof.engines.host import Host, too_slow
-from rankproof.engines.protocol import Breakdown, Refusal
+from rankproof.engines.protocol import Breakdown, Crash, Refusal
 from rankproof.engines.secrets import redact
 
 _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 _GRACE_SECONDS = 2.0
 """How long the worker's own alarm gets to work, before the worker is killed."""
 _EXIT_SECONDS = 5.0
+_MARK = "RANKPROOF_WORKER"
+
+
+def is_worker() -> bool:
+    return _MARK in os.environ
 
 
 class Worker:
@@ -33,15 +38,17 @@ class Worker:
     def __init__(self) -> None:
         self._folder = TemporaryDirectory(prefix="rankproof-", ignore_cleanup_errors=True)
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START, *map(str, sys.path)],
+            # Unbuffered, for its last words. Bad input draws warnings, which are no noise.
+            [sys.executable, "-P", "-u", "-Wignore", "-c", _START, *map(str, sys.path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env={**os.environ, "TMPDIR": self._folder.name},
+            env={**os.environ, "TMPDIR": self._folder.name, _MARK: "1"},
             start_new_session=True,  # Ctrl-C reaches the caller only, who then stops it in order.
         )
         self._requests = cast(IO[bytes], self._process.stdin)
         self._replies = cast(IO[bytes], self._process.stdout)
+        self.has_printed = False
         self._noise = b""
         self._deadline = math.inf
         self._killed = False
@@ -58,7 +65,8 @@ class Worker:
             request = pickle.dumps((seconds, operation, arguments), pickle.HIGHEST_PROTOCOL)
         except (pickle.PicklingError, TypeError, AttributeError) as error:
             raise SetupError(f"An option can't be sent to the engine's process: {error}") from None
-        self._deadline = time.monotonic() + seconds + _GRACE_SECONDS
+        self._noise = b""  # What it printed earlier may quote other data.
+        self._deadline = time.monotonic() + seconds + min(seconds, _GRACE_SECONDS)
         try:
             self._requests.write(request)
             self._requests.flush()
@@ -94,14 +102,14 @@ class Worker:
             self._listener.join(1)
             self._folder.cleanup()
 
-    def _crash(self) -> Breakdown:
+    def _crash(self) -> Crash:
         status = self._process.returncode
         how = (
             f"signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"status {status}"
         )
         last_line = redact(self._noise.decode(errors="replace")).strip().rpartition("\n")[2]
         said = f" Its last output: {last_line[-200:]}" if last_line else ""
-        return Breakdown(f"The engine crashed: its process ended with {how}.{said}")
+        return Crash(f"The engine crashed: its process ended with {how}.{said}")
 
     def _kill(self) -> None:
         if self._killed:
@@ -122,6 +130,7 @@ class Worker:
         with cast(IO[bytes], self._process.stderr) as noise:
             while chunk := os.read(noise.fileno(), 1 << 16):
                 self._noise = (self._noise + chunk)[-4096:]
+                self.has_printed = True
 
 
 def serve() -> None:

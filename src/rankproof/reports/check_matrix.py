@@ -32,7 +32,8 @@ def matrix_lines(comparison: Comparison) -> Iterator[str]:
                 cells = [_CELLS[standing(report, report[check_id])] for report in reports]
                 yield _row(reports, f"  {check_id}", cells)
             yield ""
-    yield from (_KEY, "", *map(summary_line, reports))
+    notes = [f"NOTE  {report.engine}: {note}" for report in reports for note in report.notes]
+    yield from (_KEY, "", *notes, *map(summary_line, reports))
 
 
 def _row(reports: list[CheckReport], label: str, cells: list[str]) -> str:

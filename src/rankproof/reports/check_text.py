@@ -85,6 +85,7 @@ def replay_lines(replay: Replay) -> Iterator[str]:
 
 
 def _notes(report: CheckReport) -> Iterator[str]:
+    yield from (f"NOTE  {note}" for note in report.notes)
     by_reason: dict[tuple[str, str], list[str]] = {}
     for result in report.checks:
         if result.status == "pass" and result.expected_failure:

@@ -31,6 +31,8 @@ def _suite(report: CheckReport) -> Element:
     for name, value in facts.items():
         SubElement(properties, "property", name=escaped(name), value=escaped(str(value)))
     suite.extend(_case(report, result) for result in report.checks)
+    if report.notes:
+        SubElement(suite, "system-out").text = "\n".join(report.notes)
     for total, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         suite.set(total, str(len(suite.findall(f"testcase/{tag}"))))
     return suite

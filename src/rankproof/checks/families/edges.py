@@ -7,6 +7,7 @@ import numpy as np
 
 from rankproof.checks.cases import BadSearch, Case, Search, Step, Thresholds
 from rankproof.checks.plan import Draw
+from rankproof.contract import Matrix
 
 
 def every_k(draw: Draw) -> Iterator[Case]:
@@ -35,7 +36,11 @@ def negative_k(draw: Draw) -> Iterator[Case]:
 
 
 def round_thresholds(draw: Draw) -> Iterator[Case]:
-    halves = np.array([[1, 0], [0, 1], [3, 4], [3, -4], [1, 8]], float)
+    yield cut_at_round_numbers(draw, np.array([[1, 0], [0, 1], [3, 4], [3, -4], [1, 8]], float))
+
+
+def cut_at_round_numbers(draw: Draw, halves: Matrix) -> Case:
+    """The items are `halves` and their opposites. The first is the query."""
     axes = np.concatenate([halves, -halves])
     fixed = {
         "cosine": (0.0, 1.0, -1.0, 0.5, -0.5, 0.9, 0.05, -0.05),
@@ -43,7 +48,7 @@ def round_thresholds(draw: Draw) -> Iterator[Case]:
         "l2": (0.0, 0.5, 1.0, 1.2, 1.7, 3.0, 5.0, 100.0),
     }[draw.metric]
     searches = [Search(axes[0], k, threshold) for threshold in fixed for k in (len(axes), 2)]
-    yield Case(2, [draw.fill(axes), *searches, Thresholds(axes[0])])
+    return Case(axes.shape[1], [draw.fill(axes), *searches, Thresholds(axes[0])])
 
 
 def thresholds(draw: Draw) -> Iterator[Case]:
@@ -72,6 +77,8 @@ def invalid_thresholds(draw: Draw) -> Iterator[Case]:
 
 def parallel_vectors(draw: Draw) -> Iterator[Case]:
     """Rounding takes a few of these a hair past 1, past -1 or, under l2, below 0."""
+    opposite = np.array([[-1.0, 0.0]])  # No score is worse than the best one here.
+    yield Case(2, [draw.fill(opposite), Search(-opposite[0], 1)])
     for width in (3, 24):
         dim = draw.dim(width)
         vectors = draw.vectors(20, dim)

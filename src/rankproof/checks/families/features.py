@@ -21,6 +21,8 @@ def batches(draw: Draw) -> Iterator[Case]:
     steps.append(Batch(queries, 20, draw.cut(queries[0], vectors, 4)))
     steps += [Batch(queries[draw.random.integers(40, size=n)], 3) for n in (65, 257, 1_025)]
     steps += [draw.fill(draw.vectors(20, dim)), Batch(queries[:3], 5)]
+    if draw.can(Capability.DELETE):
+        steps += [Delete(list(range(15))), Batch(queries[:3], 5)]
     yield Case(dim, steps)
     # Libraries change their formula, and their precision, once a batch is large enough.
     dim = draw.dim(32)
@@ -49,7 +51,9 @@ def filters(draw: Draw) -> Iterator[Case]:
     steps: list[Step] = [Upsert(list(range(12)), vectors)]
     steps += [Search(query, min(3, len(ids or vectors)), allowed=ids) for ids in groups]
     steps.append(Search(query, 6, draw.cut(query, vectors[:6], 3), allowed=list(range(6))))
-    yield Case(dim, [*steps, Search(query, 5, allowed=[3, 8])])
+    again = Search(query, 4, allowed=groups[0])
+    steps += [Search(query, 5, allowed=[3, 8]), again, draw.fill(draw.vectors(14, dim)), again]
+    yield Case(dim, steps)
     steps = [steps[0], Search(query, 3, allowed=[]), Search(query, 2, allowed=[5, 99, 1])]
     if draw.can(Capability.DELETE):
         steps += [Delete([0, 5]), Search(query, 3, allowed=[1, 5, 6, 11])]
@@ -58,7 +62,7 @@ def filters(draw: Draw) -> Iterator[Case]:
     count = 20 if draw.traits.approximate else 1
     vectors = draw.embeddings(2_000 + count, dim)
     steps = [draw.fill(vectors[count:])]
-    for size in (1_000, 200, 20):
+    for size in (1_900, 1_000, 200, 20):
         for query in vectors[:count]:
             allowed = draw.random.choice(2_000, size, replace=False).tolist()
             steps.append(Search(query, 10, allowed=allowed))
@@ -71,6 +75,16 @@ def pages(draw: Draw) -> Iterator[Case]:
         query = vectors[0]
         steps = [Pages(query, size, count) for size, count in ((5, 5), (1, 4), (10, 12))]
         yield Case(dim, [draw.fill(vectors), *steps])
+    vectors, query = draw.vectors(20, dim), draw.vector(dim)
+    write, plain = draw.fill(vectors), Pages(query, 4, 5)
+    yield Case(dim, [write, plain, draw.fill(draw.vectors(20, dim)), plain])
+    if draw.can(Capability.THRESHOLD):
+        yield Case(dim, [write, Pages(query, 4, 3, draw.cut(query, vectors, 6))])
+    if draw.can(Capability.FILTER):
+        yield Case(dim, [write, Pages(query, 3, 3, allowed=list(range(0, 18, 2)))])
+    if not draw.traits.approximate:
+        deep = [draw.fill(draw.vectors(1_200, dim)), Pages(query, 200, 6)]
+        yield Case(dim, deep, optional=True)
 
 
 def user_data(draw: Draw) -> Iterator[Case]:

@@ -10,8 +10,8 @@ from rankproof.contract import unit_rows
 
 # Either side of the widths of vector registers and of unrolled loops, and those of real models.
 _DIMENSIONS = (
-    *(1, 2, 3, 5, 7, 9, 14, 15, 16, 17, 31, 32, 33, 64, 100),
-    *(128, 129, 256, 257, 384, 512, 768, 1024, 1025, 1536, 3072),
+    *(1, 2, 3, 5, 7, 9, 14, 15, 16, 17, 24, 31, 32, 33, 44, 64, 100),
+    *(128, 129, 256, 257, 384, 512, 768, 1024, 1025, 1536, 3072, 4096),
 )
 _LARGEST_PLAIN_DIM = 2_000
 _LARGEST_PLAIN_K = 1_000
@@ -57,11 +57,7 @@ def dimensions(draw: Draw) -> Iterator[Case]:
     if draw.traits.dim:
         widths = [2, 5, draw.traits.dim]
     for dim in sorted({draw.dim(width) for width in widths}):
-        vectors = draw.vectors(4, dim)
-        # In a long vector, one lost element is within the tolerance unless it is a large one.
-        spiked = draw.vectors(2, dim)
-        for place in {0, dim - 1, int(draw.random.integers(dim))}:
-            spiked[:, place] = draw.random.uniform(1, 2, 2)
+        vectors, spiked = draw.vectors(4, dim), draw.spiked(2, dim)
         steps = [draw.fill([*vectors, spiked[0]]), Search(spiked[1], 5), Search(vectors[0], 3)]
         yield Case(dim, steps, optional=dim > _LARGEST_PLAIN_DIM and not draw.traits.dim)
 
@@ -80,6 +76,15 @@ def sizes(draw: Draw) -> Iterator[Case]:
         searches = [Search(query, min(count, len(places) + 3))]
         searches.append(Search(draw.vector(dim), min(count, int(draw.random.choice([1, 10])))))
         yield Case(dim, [draw.fill(vectors), *searches])
+
+
+def long_rows(draw: Draw) -> Iterator[Case]:
+    """The query's weight is in its last elements, which a shortlist by the first ones ignores."""
+    if draw.traits.approximate:
+        return
+    dim = draw.dim(384)
+    query = np.array(sorted(draw.vector(dim), key=abs))
+    yield Case(dim, [draw.fill(draw.vectors(draw.count(520, dim), dim)), Search(query, 10)])
 
 
 def neighbours(draw: Draw) -> Iterator[Case]:

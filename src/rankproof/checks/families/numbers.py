@@ -6,12 +6,14 @@ import numpy as np
 
 from rankproof.checks.cases import Case, Search, Step
 from rankproof.checks.plan import Draw
-from rankproof.contract import Matrix
+from rankproof.contract import Vector
+
+LONG_DIM = 1_096
+"""NumPy prints only the ends of a vector this long."""
 
 # Powers of two. A narrow format may refuse a vector once a product of squares leaves its range.
 _MUST_HOLD = {"float64": 2_000, "float16": 2, "int8": 2}
 _MUST_HOLD_OTHERWISE = 28
-_SUBNORMAL = (-146, -1071)
 
 
 def huge(draw: Draw) -> Iterator[Case]:
@@ -33,21 +35,18 @@ def _scaled(draw: Draw, exponents: tuple[int, ...]) -> Iterator[Case]:
         if draw.metric != "cosine":  # Leave room for the score, which has to be finite too.
             limit = 500 if draw.traits.scale.squared else 1_000
             exponent = max(-limit, min(limit, 120 if exponent == 127 else exponent))
-        plain, query = _elements(draw, 4, dim, 0), _elements(draw, 1, dim, 0)[0]
-        scaled = _elements(draw, 4, dim, exponent)
+        plain, query = draw.magnified(4, dim, 0), draw.magnified(1, dim, 0)[0]
+        scaled = draw.magnified(4, dim, exponent)
         # A dot product of two such vectors would leave the format that holds them.
         extreme_query = scaled[0] if draw.metric != "dot" else query
         steps: list[Step] = [draw.fill(plain), Search(scaled[0], 4), draw.fill(scaled[:3], 4)]
         steps += [Search(query, 7), Search(query, 7), Search(extreme_query, 7), Search(query, 2)]
-        must_hold = _MUST_HOLD.get(str(draw.plan.precision), _MUST_HOLD_OTHERWISE)
-        yield Case(dim, steps, extreme=True, optional=abs(exponent) > must_hold)
+        yield extreme_case(draw, dim, [*steps, Search(extreme_query, 3)], exponent)
 
 
-def _elements(draw: Draw, count: int, dim: int, exponent: int) -> Matrix:
-    sizes = draw.random.uniform(1, 1.99, (count, dim))
-    if exponent in _SUBNORMAL:  # Few bits are left, and the format must hold the values exactly.
-        sizes = np.ceil(draw.random.uniform(0, 2, (count, dim)) * 8) / 8
-    return np.asarray(np.ldexp(sizes * draw.random.choice([-1, 1], (count, dim)), exponent))
+def extreme_case(draw: Draw, dim: int, steps: list[Step], exponent: int) -> Case:
+    must_hold = _MUST_HOLD.get(str(draw.plan.precision), _MUST_HOLD_OTHERWISE)
+    return Case(dim, steps, extreme=True, optional=abs(exponent) > must_hold)
 
 
 def mixed_magnitudes(draw: Draw) -> Iterator[Case]:
@@ -57,17 +56,16 @@ def mixed_magnitudes(draw: Draw) -> Iterator[Case]:
         sizes = np.where(np.eye(dim), 2.0**exponent, 2.0**-exponent)
         vectors = np.concatenate([sizes, -sizes]) * draw.random.uniform(1, 2, (2 * dim, dim))
         searches = [Search(query, 2 * dim) for query in (draw.vector(dim), *vectors[[0, -1]])]
-        must_hold = _MUST_HOLD.get(str(draw.plan.precision), _MUST_HOLD_OTHERWISE)
-        steps = [draw.fill(vectors), *searches]
-        yield Case(dim, steps, extreme=True, optional=exponent > must_hold)
+        yield extreme_case(draw, dim, [draw.fill(vectors), *searches], exponent)
 
 
 def negative(draw: Draw) -> Iterator[Case]:
     dim = draw.dim(5)
     vectors, query = -np.abs(draw.vectors(12, dim)), np.abs(draw.vector(dim))
-    vectors[:3, 0] = 0  # Their largest element is zero, and they are not zero vectors.
     searches = [Search(sign * query, k) for sign in (1, -1) for k in (1, 5, 12)]
     yield Case(dim, [draw.fill(vectors), *searches, Search(vectors[0], 12)])
+    vectors = -np.abs(draw.patterns(3, dim))  # Their largest element is 0, yet they aren't zero.
+    yield Case(dim, [draw.fill(vectors), Search(vectors[0], 3)])
 
 
 def unusual(draw: Draw) -> Iterator[Case]:
@@ -86,16 +84,25 @@ def unusual(draw: Draw) -> Iterator[Case]:
     yield Case(dim, [draw.fill(cone[2:]), Search(cone[0], 10), Search(cone[1], 58)])
 
 
+def edits_of_long(draw: Draw, vector: Vector) -> list[Vector]:
+    """A key made from the ends of a long vector, or from a sample of it, misses one of these."""
+    return [draw.edited(vector, place) for place in (len(vector) - 1, (len(vector) - 1) // 2)]
+
+
 def similar_queries(draw: Draw) -> Iterator[Case]:
     """Each would share a carelessly made cache key with the first."""
     dim = draw.dim(40)
     vectors, query = draw.vectors(6, dim), draw.vector(dim)
     nudged = [draw.near(query, 1, 10.0**-digits)[0] for digits in range(1, 13)]
-    edited = query + np.eye(dim)[[0, dim // 2, dim - 1]]
+    edited = [draw.edited(query, place) for place in (0, dim // 2, dim - 1)]
     others = [*nudged, *edited, query[::-1].copy(), -query, 2 * query, np.abs(query)]
     searches = [Search(other, 6) for other in (query, *others)]
     yield Case(dim, [draw.fill(vectors), *searches], fixed_steps=2)
+    dim = draw.dim(LONG_DIM)
+    query = draw.vector(dim)
+    searches = [Search(other, 2) for other in (query, *edits_of_long(draw, query))]
+    yield Case(dim, [draw.fill(draw.vectors(2, dim)), *searches], fixed_steps=2)
     dim = draw.dim(3)  # Short queries round to the same key, at any number of decimals.
-    for size in (1e-3, 1e-7) if draw.plan.precision in ("float64", "float32") else ():
+    for size in (2.0**-10, 2.0**-23) if draw.plan.precision in ("float64", "float32") else ():
         searches = [Search(query * size, 6) for query in draw.vectors(4, dim)]
         yield Case(dim, [draw.fill(draw.vectors(6, dim)), *searches], optional=True, fixed_steps=2)

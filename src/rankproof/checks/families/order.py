@@ -1,6 +1,7 @@
 """Order: ties, near-ties, and independence of everything but the items themselves."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,11 @@ _TEXT_IDS = (
     ["z", "é", "e", "f", "ß", "ss", "Ω", "я", "中", "\uff21", "\U0001f600"],
     ["a", "a b", "a ", "a-b", "a_b", "a.b", "ab", "a/b", "a'b", 'a"b', "a,b", "a\\b", "a%"],
     ["x" * 120 + "b", "x" * 120 + "a", "x" * 36, "y", "None", "null"],
+    ["d#2", "d#1", "d:2", "d:1", "d|2", "d|1", "d/2", "d/1", "d?x=1&y", "d*", "<d>", " d", "d"],
 )
-_INTEGER_IDS = ([10, 9, 100, 2, 0, 1, 256, 255], [2**31, 2**32 + 1, 1, 2**24 + 1, 2**24, 2**53 + 1])
+_TEXT_IDS_AT_LIMITS = ["x" * 300 + "b", "x" * 300 + "a", "a\nb", "a\tb", "a"]
+_INTEGER_IDS = ([10, 9, 100, 2, 0, 1, 256, 255],)
+_INTEGER_IDS_AT_LIMITS = [2**31, 2**32 + 1, 1, 2**24 + 1, 2**24, 2**53 + 1]
 
 
 def ties(draw: Draw) -> Iterator[Case]:
@@ -49,11 +53,29 @@ def ties(draw: Draw) -> Iterator[Case]:
 
 
 def awkward_ids(draw: Draw) -> Iterator[Case]:
-    groups: Any = _INTEGER_IDS if draw.traits.id_type == "int" else _TEXT_IDS
-    for ids in groups:
+    at_limits: Any = _INTEGER_IDS_AT_LIMITS if draw.traits.id_type == "int" else _TEXT_IDS_AT_LIMITS
+    for ids in (*_id_groups(draw), at_limits):
         same = np.tile([1.0, 0.0], (len(ids), 1))
         steps = [Upsert(ids, same), *(Search(same[0], k) for k in (len(ids), 1, len(ids) // 2))]
-        yield Case(2, steps, exact=True, literal_ids=True, optional=ids is _INTEGER_IDS[-1])
+        yield Case(2, steps, exact=True, literal_ids=True, optional=ids is at_limits)
+
+
+def ids_as_arguments(draw: Draw) -> Iterator[Case]:
+    """A deletion or a filter that names an id must not take it for a pattern or a prefix."""
+    dim = draw.dim(4)
+    ids = list(dict.fromkeys(chain(*_id_groups(draw))))
+    vectors, query = draw.vectors(len(ids), dim), draw.vector(dim)
+    write, halves = Upsert(ids, vectors), (ids[::2], ids[1::2])
+    if draw.can(Capability.FILTER):
+        searches = [Search(query, len(half), allowed=half) for half in halves]
+        yield Case(dim, [write, *searches], literal_ids=True)
+    for half in halves if draw.can(Capability.DELETE) else ():
+        steps = [write, Delete(half), Search(query, len(ids) - len(half))]
+        yield Case(dim, steps, literal_ids=True)
+
+
+def _id_groups(draw: Draw) -> Sequence[list[Any]]:
+    return _INTEGER_IDS if draw.traits.id_type == "int" else _TEXT_IDS
 
 
 def near_ties(draw: Draw) -> Iterator[Case]:

@@ -1,10 +1,12 @@
 """Writes between searches: nothing may outlive the vector that it was made from."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
 from rankproof.checks.cases import Case, Delete, Search, Step, Upsert
+from rankproof.checks.families.numbers import LONG_DIM, edits_of_long
 from rankproof.checks.plan import Draw
 from rankproof.contract import Vector
 from rankproof.engines import Capability
@@ -28,23 +30,28 @@ def replacements(draw: Draw) -> Iterator[Case]:
     dim = draw.dim(12)
     vectors, query = draw.vectors(4, dim), draw.vector(dim)
     steps: list[Step] = [Upsert([0, 1, 2, 3], vectors), Search(query, 4)]
-    vector = vectors[1]
-    for change in range(9):
-        vector = _changed(draw, vector, change)
-        steps += [Upsert([1], vector[None]), Search(query, 4), Search(query, 1)]
     swapped = Upsert([2, 3], vectors[[3, 2]])
     steps += [swapped, Search(query, 4), swapped, Search(query, 4), Search(draw.vector(dim), 4)]
-    yield Case(dim, [*steps, Upsert([0, 4, 3], draw.vectors(3, dim)), Search(query, 5)])
+    steps += [Upsert([0, 4, 3], draw.vectors(3, dim)), Search(query, 5)]
+    for vector in _changes(draw, dim):
+        steps += [Upsert([1], vector[None]), Search(query, 5), Search(query, 1)]
+    yield Case(dim, steps)
+    dim = draw.dim(LONG_DIM)
+    vector, query = draw.vectors(2, dim)
+    steps = []
+    for version in (vector, *edits_of_long(draw, vector)):
+        steps += [Upsert([0], version[None]), Search(vector, 1), Search(query, 1)]
+    yield Case(dim, steps)
 
 
-def _changed(draw: Draw, vector: Vector, change: int) -> Vector:
-    one_hot = np.eye(len(vector))
-    options = (
-        *(draw.vector(len(vector)), -vector, 3 * vector, vector[::-1].copy()),
-        *(vector + one_hot[place] for place in (-1, len(vector) // 2, 0)),
-        *(draw.near(vector, 1, spread)[0] for spread in (1e-3, 1e-7)),
-    )
-    return options[change]
+def _changes(draw: Draw, dim: int) -> Iterator[Vector]:
+    vector = draw.vector(dim)
+    yield from (vector, -vector, vector := -4 * vector)
+    for place in (dim - 1, dim // 2, 0):
+        yield (vector := draw.edited(vector, place))
+    for spread in (1e-3, 1e-7):
+        yield (vector := draw.near(vector, 1, spread)[0])
+    yield vector[::-1].copy()
 
 
 def deletions(draw: Draw) -> Iterator[Case]:
@@ -60,7 +67,8 @@ def deletions(draw: Draw) -> Iterator[Case]:
     steps += [Delete([6, 9]), Search(query, 1)]
     yield Case(dim, [*steps, Upsert([4, 0, 6], draw.vectors(3, dim)), Search(query, 3)])
     absent = [draw.fill(draw.vectors(3, dim)), Delete([7]), Delete([]), Search(query, 3)]
-    yield Case(dim, [*absent, Upsert([7], draw.vectors(1, dim)), Search(query, 4)], optional=True)
+    absent += [Upsert([7], draw.vectors(1, dim)), Search(query, 4)]
+    yield Case(dim, [*absent, Delete([1]), Delete([1]), Search(query, 3)], optional=True)
 
 
 def sequences(draw: Draw) -> Iterator[Case]:
@@ -106,3 +114,17 @@ def churn(draw: Draw) -> Iterator[Case]:
     else:
         steps.append(Search(draw.vector(dim), size))
     yield Case(dim, steps)
+
+
+def bulk_writes(draw: Draw) -> Iterator[Case]:
+    """A full store outgrows 1,024 and 2,048 rows, and then loses over 1,024 in one call."""
+    if draw.traits.stateless or draw.traits.approximate:
+        return
+    dim = draw.dim(4)
+    query = draw.vector(dim)
+    writes = [
+        draw.fill(draw.vectors(end - start, dim), start)
+        for start, end in pairwise((0, 1_000, 1_100, 2_100))
+    ]
+    gone = Delete(draw.random.permutation(2_100)[:1_100].tolist())
+    yield Case(dim, [*writes, Search(query, 2_100), gone, Search(query, 1_000)], optional=True)
