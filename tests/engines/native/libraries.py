@@ -71,6 +71,8 @@ class Hnswlib(Batched):
             (self.index.delete_vector if self.is_flat else self.index.mark_deleted)(key)
 
     def search_many(self, queries, k, allowed=None):
+        if self.is_flat:  # A larger k crashes it, so `check` judges none.
+            k = min(k, self.index.get_current_count())
         keep = None if allowed is None else set(allowed).__contains__
         return paired(*self.index.knn_query(f32(queries), k, filter=keep))
 
