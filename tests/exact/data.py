@@ -33,6 +33,11 @@ def _two_clusters(random, count, dim):
     return centres + 1e-7 * _gaussian(random, count, dim)
 
 
+def _tight_clusters(random, count, dim):
+    centres = _gaussian(random, 4, dim)[random.integers(4, size=count)]
+    return centres + 0.02 * _gaussian(random, count, dim)
+
+
 def _scaled(low, high, per_element=False):
     def family(random, count, dim):
         exponents = random.integers(low, high + 1, (count, dim if per_element else 1))
@@ -49,6 +54,8 @@ ORDINARY = {
     "permutations": _permutations,
     "duplicates": lambda random, count, dim: random.choice(_gaussian(random, 3, dim), count),
     "near duplicates": _two_clusters,
+    "tight clusters": _tight_clusters,
+    "low rank": lambda random, count, dim: _gaussian(random, count, 3) @ _gaussian(random, 3, dim),
     "narrow cone": lambda random, count, dim: 1 + 0.05 * _gaussian(random, count, dim),
     "far from the origin": lambda random, count, dim: 1e6 + _gaussian(random, count, dim),
     "outlier dimensions": _outlier_dimensions,

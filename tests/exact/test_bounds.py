@@ -12,7 +12,7 @@ from rankproof.exact.codes import Codes
 from rankproof.exact.kernels import cuts, encoding, scan, scoring
 from rankproof.exact.kernels.tile import PANEL, TILE_ROWS, tile
 from rankproof.exact.plain import PlainScorer
-from tests.exact.data import FAMILIES, draw
+from tests.exact.data import FAMILIES, ORDINARY, draw
 
 
 @njit
@@ -44,7 +44,8 @@ def translate(lower, score, metric, states):
 
 @njit
 def best_possible(query, vector, metric):
-    return scoring.best_possible(query, scoring.query_length(query), vector, metric)
+    product, squares = scoring.plain_sums(query, vector, vector, metric)
+    return scoring.best_possible(product, squares, scoring.query_length(query), len(query), metric)
 
 
 def signed_scores(query, vectors, metric):
@@ -102,6 +103,36 @@ def test_the_interval_is_narrow_enough_to_be_of_use(tuned, family, metric):
     if (family, metric) != ("far from the origin", "cosine"):  # There, float64 itself is the limit.
         assert np.median(scores - least) < 0.25 * scores.std()
     assert np.isfinite(least).all()
+
+
+@pytest.mark.parametrize("metric", ["cosine", "l2"])
+def test_the_interval_tells_the_members_of_a_tight_cluster_apart(tuned, metric):
+    vectors, queries = draw("tight clusters", 0, 64, 96, 2)
+    scores, least, _, _ = np.array(list(intervals(vectors, queries[1], metric, 6))).T
+    own = np.linalg.norm(vectors - queries[1], axis=1) < 1
+    assert own.sum() > 5
+    assert (scores - least)[own].max() < scores[own].std()
+
+
+@njit
+def twofold_sum(query, vector, metric):
+    squares = scoring.plain_sums(query, vector, vector, metric)[1]
+    if metric == encoding.L2:
+        return scoring._squared_distance(query, vector, vector, squares)
+    size = scoring.query_length(query)[0] * np.sqrt(squares)
+    return scoring._products(query, vector, vector, size, 0.0)[0]
+
+
+@pytest.mark.parametrize("metric", ["dot", "l2"])
+@pytest.mark.parametrize("family", ORDINARY)
+def test_a_twofold_sum_is_within_its_error(family, metric):
+    for dim in 1, 2, 17, 300:
+        vectors, (_, query) = draw(family, dim, 6, dim, 2)
+        for vector in np.vstack([vectors, 3 * query, -query]):
+            pairs = zip(map(Fraction, query), map(Fraction, vector), strict=True)
+            true = sum(a * b if metric == "dot" else (a - b) ** 2 for a, b in pairs)
+            high, low, error = map(Fraction, twofold_sum(query, vector, METRICS.index(metric)))
+            assert abs(high + low - true) <= error
 
 
 @pytest.mark.parametrize("metric", METRICS)

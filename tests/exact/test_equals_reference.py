@@ -125,6 +125,55 @@ def test_blocks_give_the_result_of_one_pass(either_path, monkeypatch, family, bu
         assert list(map(bits, found)) == list(map(bits, whole))
 
 
+def best_rows(vectors, ids, query, rows, request):
+    scores = pair_scores(query[np.newaxis], vectors, 0 * rows, rows, request.metric).tolist()
+    names = [ids[row] for row in rows]
+    return [(names[at], scores[at]) for at in reference.rank(scores, names, request)]
+
+
+@every_metric
+@pytest.mark.parametrize("family", ["gaussian", "small integers", "duplicates"])
+def test_filters_of_any_size_for_one_query_and_many(tuned, family, metric):
+    """These sizes reach each way of applying a filter: a list, a copy and a bit set."""
+    vectors, queries = draw(family, 2, 6000, 6, 120, np.float32)
+    random = np.random.default_rng(0)
+    ids = [f"doc {number}" for number in random.permutation(6000)]
+    index = rp.Index(vectors, ids, metric)
+    for size, k, buckets in (0, 5, None), (3, 5, None), (90, 20, 8), (700, 300, None), (3000, 5, 2):
+        rows = random.choice(6000, size, replace=False)
+        allowed, request = (
+            [ids[row] for row in rows] * 2 + ["gone"],
+            Request(metric, k, None, buckets),
+        )
+        due = [best_rows(vectors, ids, query, rows, request) for query in queries[:3]]
+        assert index.search(queries[0], k, buckets=buckets, allowed=allowed) == due[0]
+        for count in 3, 120:
+            assert (
+                index.search_many(queries[:count], k, buckets=buckets, allowed=allowed)[:3] == due
+            )
+
+
+@pytest.mark.parametrize("name", [int, str])
+def test_masses_of_copies_follow_writes(tuned, name):
+    vectors, queries = draw("duplicates", 3, 900, 10, 3)
+    vectors[5::9] = draw("gaussian", 0, 100, 10, 1)[0]
+    random = np.random.default_rng(0)
+    model = dict(zip(map(name, random.permutation(900).tolist()), vectors, strict=True))
+    index = rp.Index(vectors, list(model))
+    for step in range(12):
+        ids, stored = list(model), np.array(list(model.values()))
+        for k in 4, 4, 7:
+            due = best_rows(stored, ids, queries[0], np.arange(len(ids)), Request("cosine", k))
+            assert index.search(queries[0], k) == due
+        first, second, third = (item for item, _ in due[:3])
+        index.delete([first, ids[-1]])
+        for item in {first, ids[-1]}:
+            del model[item]
+        written = {second: queries[1] + step, name(1000 + step): queries[2], third: -queries[0]}
+        index.upsert(written)
+        model |= written
+
+
 def test_a_threshold_alone_returns_short_and_long_lists(tuned):
     vectors, queries = draw("gaussian", 0, 3000, 10, 4)
     queries[1] = 0.01

@@ -210,15 +210,15 @@ def test_a_write_is_never_left_halfway(monkeypatch, write):
 
 
 def test_ctrl_c_stops_a_search_that_the_filter_cannot_shorten():
-    index = rp.Index(np.ones((100_000, 64), np.float32), threads=1)
-    queries = np.random.default_rng(0).standard_normal((40_000, 64))  # Minutes of work.
+    vectors, queries = draw("near duplicates", 0, 100_000, 64, 40_000)  # Most of a minute's work.
+    index = rp.Index(vectors, threads=1)
     index.search(queries[0])
     reports = []
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         index.search_many(queries, progress=lambda *report: reports.append(report))
     assert len(reports) <= 1
-    assert index.search(np.ones(64), 1) == [(0, 1.0)]
+    assert index.search(queries[0], 1) == [(0, 1.0)]
 
 
 def test_queries_may_come_from_code_that_writes_to_the_index():

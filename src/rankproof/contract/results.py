@@ -97,7 +97,7 @@ class Results(Sequence[list[Hit]]):
 
     def without_overflow(self, name: Callable[[int], str] = "query {:,}".format) -> "Results":
         """These results, unless a hit's score is beyond float64. `name` names a query."""
-        for hit in np.flatnonzero(np.isinf(self.flat_scores))[:1]:
+        for hit in np.isinf(self.flat_scores).nonzero()[0][:1].tolist():
             query = int(np.searchsorted(self.starts, hit, side="right")) - 1
             raise overflow_error(name(query), self.flat_ids.item(hit))
         return self

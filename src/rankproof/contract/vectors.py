@@ -77,7 +77,9 @@ def invalid_rows(matrix: Matrix, metric: Metric) -> NDArray[np.intp]:
     # One fast pass clears every row whose squared length is an ordinary number.
     with np.errstate(all="ignore"):
         squares = np.vecdot(matrix, matrix)
-    doubtful = np.flatnonzero(~((squares > 0) & (squares < np.inf)))
+    doubtful: NDArray[np.intp] = (~((squares > 0) & (squares < np.inf))).nonzero()[0]
+    if not len(doubtful):
+        return doubtful
     invalid = np.empty(len(doubtful), bool)
     for start in range(0, len(doubtful), 1024):
         rows = matrix[doubtful[start : start + 1024]]
@@ -120,6 +122,9 @@ def unit_rows(matrix: Matrix) -> NDArray[np.float64]:
 
 
 def _as_row(vector: Any, where: str, dim: int | None, max_dim: int) -> Vector:
+    if type(vector) is np.ndarray and vector.ndim == 1 and vector.dtype.char in "efd":
+        _check_length(len(vector), where, dim, max_dim)
+        return vector
     vector = _unmasked(vector)
     try:
         row = np.asarray(vector)
@@ -130,8 +135,7 @@ def _as_row(vector: Any, where: str, dim: int | None, max_dim: int) -> Vector:
             f"{where}: expected a vector, a flat list of numbers, got {reprlib.repr(vector)}.", 1
         )
     _check_length(len(row), where, dim, max_dim)
-    floats_as_given = row is vector and row.dtype.kind == "f"
-    if _is_numeric(row) and (floats_as_given or _is_small(row)):
+    if _is_numeric(row) and _is_small(row):
         return row
     return np.array([_as_float(value, where, position) for position, value in enumerate(vector)])
 

@@ -1,5 +1,6 @@
 """The 8-bit codes of a matrix. Importing this module loads Numba."""
 
+import copy
 import math
 from typing import Any
 
@@ -12,6 +13,7 @@ from rankproof.exact.kernels import cpus, encoding
 from rankproof.exact.kernels.compiling import read_only
 from rankproof.exact.kernels.lanes import WIDTH
 from rankproof.exact.kernels.tile import PANEL
+from rankproof.exact.scope import Rows
 from rankproof.exact.workers import run_all
 
 _ENCODE_BYTES = 2**20  # A block is still in the cache when it is encoded after being copied.
@@ -30,16 +32,40 @@ class Codes:
             frame.exponent,
             np.concatenate([frame.origin, np.zeros(padded - dim)]),
             frame.heavy,
+            np.ascontiguousarray(frame.directions),
             path,
             cpu.item_offset,
             min(cpu.query_levels, (2**31 - 1) // (encoding.ITEM_LEVELS * dim)),  # Sums fit 32 bits.
         )
         self.words = _panels(capacity, padded // 4 if len(frame.heavy) < dim else 0, np.int32)
-        self.terms = _panels(capacity, encoding.FIRST_HEAVY + len(frame.heavy), np.float32)
+        terms = encoding.FIRST_HEAVY + len(frame.heavy) + len(frame.directions)
+        self.terms = _panels(capacity, terms, np.float32)
         self.spread = frame.spread
+        self.row_bytes = 4 * (self.words.shape[1] + terms)
         self.backwards = False  # Which way the last search went.
+        self._last_filter: tuple[Rows | None, Any] = None, None
 
-    def update(self, vectors: Matrix, rows: NDArray[np.int64], capacity: int) -> None:
+    def bit_set(self, rows: Rows) -> Rows:
+        """A word for each panel, with a bit for each of `rows`. The last one is remembered."""
+        last_rows, bits = self._last_filter
+        if rows is not last_rows:
+            chosen = np.zeros(len(self.words) * PANEL, bool)
+            chosen[rows] = True
+            bits = np.packbits(chosen, bitorder="little").view(np.int64)
+            self._last_filter = rows, bits
+        return bits  # type: ignore[no-any-return]
+
+    def like(self, vectors: Matrix, threads: int) -> "Codes":
+        """The codes of other vectors in the same frame, which saves fitting one."""
+        other = copy.copy(self)
+        other.words, other.terms = (
+            _panels(len(vectors), panels.shape[1], panels.dtype)
+            for panels in (self.words, self.terms)
+        )
+        other.encode_all(vectors, threads)
+        return other
+
+    def update(self, vectors: Matrix, rows: Rows, capacity: int) -> None:
         if capacity > len(self.words) * PANEL:
             self.words, self.terms = (
                 _extended(self.words, capacity),
@@ -47,7 +73,7 @@ class Codes:
             )
         self._encode(vectors, rows)
 
-    def _encode(self, vectors: Matrix, rows: NDArray[np.int64]) -> int:
+    def _encode(self, vectors: Matrix, rows: Rows) -> int:
         return encoding.encode_items(read_only(vectors), rows, self.coding, self.words, self.terms)
 
     def encode_all(self, vectors: Matrix, threads: int, source: Matrix | None = None) -> int:

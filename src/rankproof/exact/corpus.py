@@ -11,11 +11,12 @@ import numpy as np
 from rankproof.contract import Matrix, Metric, Request, Results, check_values, reference
 from rankproof.contract.ids import Place
 from rankproof.exact import costs
-from rankproof.exact.id_table import Rows, grown
+from rankproof.exact.copies import Copies
+from rankproof.exact.id_table import grown
 from rankproof.exact.merging import concatenate, no_hits
 from rankproof.exact.pairs import pair_scores, storage_type
 from rankproof.exact.plain import PlainScorer
-from rankproof.exact.scope import Scope
+from rankproof.exact.scope import Rows, Scope
 
 if TYPE_CHECKING:
     from rankproof.exact.codes import Codes
@@ -36,6 +37,7 @@ class Corpus:
         self.metric, self.threads = metric, threads
         self.vectors = self._storage = vectors
         self._codes: Codes | None = None
+        self._copies: Copies | None = None
         self._plain: PlainScorer | None = None
         self._plain_seconds = 0.0
         self._writes_since_fit = 0
@@ -68,8 +70,9 @@ class Corpus:
             if len(groups) == len(queries):
                 return concatenate(groups)
         codes = self._codes or self._encoded()
+        if self._copies:
+            scope = self._copies.narrowed(scope, request.k)
         found: Results = _tuned().search(codes, self.vectors, queries, request, scope, self.threads)
-        costs.loaded.add(("scan", self.vectors.dtype))
         return found
 
     def write(self, rows: Rows, vectors: Matrix, count: int) -> None:
@@ -88,6 +91,8 @@ class Corpus:
         codes, self._codes = self._codes, None
         if codes and 2 * self._writes_since_fit < count:
             codes.update(self.vectors, rows, len(storage))
+            if self._copies:
+                self._copies.forget(rows, count)
             self._codes = codes
 
     def _is_large(self) -> bool:
@@ -104,7 +109,9 @@ class Corpus:
 
         codes = Codes(self.vectors if source is None else source, self.metric, len(self._storage))
         suspects = codes.encode_all(self.vectors, self.threads, source)
+        self._copies = Copies.among(self.vectors)
         self._codes, self._plain, self._writes_since_fit = codes, None, 0
+        costs.loaded.add(("scan", self.vectors.dtype))
         return suspects
 
     def _search_plainly(self, queries: Matrix, request: Request, scope: Scope) -> Iterator[Results]:

@@ -25,7 +25,7 @@ def of_plain_filter(count: int, dim: int) -> float:
 
 
 def of_plain_scores(pairs: int, dim: int) -> float:
-    return pairs * (dim + 32) * 2e-7
+    return 1e-4 + pairs * (dim + 160) * 3e-8
 
 
 def spend_on_plain_scores(pairs: int, dim: int, dtype: np.dtype[Any]) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rankproof.contract import InvalidInput, describe_id
-from rankproof.exact.id_table import Rows
+from rankproof.exact.scope import Rows
 
 Filter = dict[str, Any]
 Columns = dict[str, list[Any]]

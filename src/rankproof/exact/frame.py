@@ -4,6 +4,7 @@ The frame affects only speed. The bounds hold in any frame, but are tight when v
 centred, of a size near 1, and spread evenly over their dimensions.
 """
 
+import math
 from functools import lru_cache
 from statistics import NormalDist
 from typing import NamedTuple
@@ -15,6 +16,8 @@ from rankproof.contract import Matrix, Metric, invalid_rows, unit_rows
 
 _SAMPLE = 256
 _FEW_DIMENSIONS = 8  # Up to here, neighbours are too close for 8 bits to tell apart.
+_MOST_DIRECTIONS = 32
+_COST_OF_DIRECTION = 0.08  # Each must shrink the filter's error by about this share.
 
 
 class Frame(NamedTuple):
@@ -24,8 +27,11 @@ class Frame(NamedTuple):
     """Subtracted next. It takes out the common part of a narrow cone or of offset data."""
     heavy: NDArray[np.int64]
     """Dimensions that would swamp the codes of the others, and are kept as float32 instead."""
+    directions: NDArray[np.float64]
+    """Orthonormal rows, along which vectors are kept as float32 too. What tells the members of a
+    tight cluster apart would otherwise be lost beside the distances between the clusters."""
     spread: float
-    """The standard deviation of the cosine between two centred items, without those dimensions."""
+    """The standard deviation of the cosine between what is left of two items."""
 
 
 @np.errstate(under="ignore")
@@ -46,14 +52,50 @@ def fit_frame(vectors: Matrix, metric: Metric) -> Frame:
         sample = sample[exponents <= typical + 4] * 2.0**-exponent
     origin, spread = sample.mean(axis=0), sample.std(axis=0)
     if dim <= _FEW_DIMENSIONS:
-        return Frame(exponent, origin, np.arange(dim), 1.0)
+        return Frame(exponent, origin, np.arange(dim), np.empty((0, dim)), 1.0)
     widest = np.argsort(-spread)[: min(max(dim // 24, 2), 16) + 1]
     heavy = widest[spread[widest] > 2.5 * spread[widest[-1]]]
-    some = sample[:: len(sample) // 32 + 1] - origin
-    some[:, heavy] = 0
-    directions = unit_rows(some[some.any(axis=1)])
-    cosines = np.vecdot(directions[:, np.newaxis], directions)[np.triu_indices(len(directions), 1)]
-    return Frame(exponent, origin, heavy, float(cosines.std()) if len(cosines) > 1 else 1.0)
+    rest = sample[:: len(sample) // 128 + 1] - origin
+    rest[:, heavy] = 0
+    # From dimension 128 up, this keeps an index within 1.4 times its vectors.
+    terms = max((dim - 40) // 7, min(dim // 3, 12))
+    most = min(terms - len(heavy), _MOST_DIRECTIONS, len(rest) // 4)
+    directions = _main_directions(rest, most)
+    some = rest[:: len(rest) // 32 + 1]
+    some = some - np.einsum("ij,jk", np.vecdot(some[:, np.newaxis], directions), directions)
+    units = unit_rows(some[some.any(axis=1)])
+    cosines = np.vecdot(units[:, np.newaxis], units)[np.triu_indices(len(units), 1)]
+    spread = float(cosines.std()) if len(cosines) > 1 else 1.0
+    return Frame(exponent, origin, heavy, directions, spread)
+
+
+def _main_directions(sample: Matrix, most: int) -> NDArray[np.float64]:
+    """Up to `most` principal directions, if they hold most of the variance between them.
+
+    It calls no threaded BLAS, whose idle threads would spin while the rows are encoded.
+    """
+    rest = (sample / (np.abs(sample).max() or 1)).astype(np.float32)
+    squares = np.vecdot(rest, rest)
+    found: list[Matrix] = []
+    whole, best, least_cost = float(squares.sum()), 0, -1.0
+    while len(found) < most and squares.sum() > 1e-5 * whole:  # Below it, float32 is the limit.
+        direction = rest[squares.argmax()]
+        for _ in range(2):
+            direction = np.einsum("i,ij", np.vecdot(rest, direction), rest)
+            direction /= np.sqrt(np.vecdot(direction, direction))
+        along = np.vecdot(rest, direction)
+        if np.vecdot(along, along) * (most - len(found)) < 0.9 * squares.sum():
+            break  # Later ones are smaller, so together they would leave too much.
+        found.append(direction)
+        rest -= along[:, np.newaxis] * direction
+        squares = np.vecdot(rest, rest)
+        cost = math.log(squares.sum() / whole + 1e-5) + _COST_OF_DIRECTION * len(found)
+        if cost < least_cost:
+            best, least_cost = len(found), cost
+    if not best:
+        return np.empty((0, sample.shape[1]))
+    # The bounds need directions that are orthonormal, and not ones that are well chosen.
+    return np.linalg.qr(np.array(found[:best], np.float64).T).Q.T
 
 
 @lru_cache(64)

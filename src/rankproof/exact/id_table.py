@@ -1,6 +1,7 @@
 """Which id each row has, and how the ids are ordered."""
 
 import threading
+from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -10,8 +11,9 @@ from numpy.typing import NDArray
 
 from rankproof.contract import Id, Results
 from rankproof.contract.ids import Place, allowed_place, mixed_ids_error, row_number
+from rankproof.exact.scope import Rows
 
-Rows = NDArray[np.int64]
+_FEW_NEW_IDS = 32  # More are placed sooner by sorting all again.
 _RANKING = threading.Lock()
 
 
@@ -42,7 +44,7 @@ class IdTable:
         self._forget_order()
 
     def _forget_order(self) -> None:
-        self._sorted: NDArray[Any] = np.empty(0, object)  # It may still hold deleted ids.
+        self._sorted: list[Any] = []  # It may still hold deleted ids.
         self._ranks: Rows = np.empty(0, np.int64)  # Positions in _sorted; -1 until they are needed.
         self._all_ranked = False
 
@@ -68,9 +70,11 @@ class IdTable:
 
     def rows_among(self, ids: Sequence[Id]) -> Rows:
         """The rows of those ids that are here, ascending and without repeats."""
-        chosen = np.zeros(self._count + 1, bool)
-        chosen[self.rows_of(ids, allowed_place)] = True
-        return np.flatnonzero(chosen[:-1])
+        rows = self.rows_of(ids, allowed_place)
+        if (rows[1:] <= rows[:-1]).any():
+            rows.sort()
+            rows = rows[np.diff(rows, prepend=-1) > 0]
+        return rows[1:] if len(rows) and rows[0] < 0 else rows
 
     def append(self, ids: Sequence[Id]) -> None:
         rows, added = self._row_map(), id_array(ids)
@@ -104,20 +108,30 @@ class IdTable:
         """Numbers that ascend with the rows' ids, or None if the row numbers do."""
         if self._ids is None or self._ids.dtype != object:
             return self._ids
-        with _RANKING:
-            if not self._all_ranked:
-                self._rank_new_ids(self._ids)
-            return self._ranks
+        if not self._all_ranked:
+            with _RANKING:
+                if not self._all_ranked:
+                    self._rank_new_ids(self._ids[: self._count])
+        return self._ranks
 
     def _rank_new_ids(self, ids: NDArray[Any]) -> None:
-        ranks = self._ranks.copy() if len(self._ranks) else np.full(self._count, -1)
-        rows = np.flatnonzero(ranks[: self._count] < 0)
-        new = ids[rows].tolist()
-        rows = rows[sorted(range(len(new)), key=new.__getitem__)]
-        places = np.searchsorted(self._sorted, ids[rows])
-        ranks += np.searchsorted(places, ranks, side="right")
-        ranks[rows] = places + np.arange(len(rows))
-        self._sorted, self._ranks = np.insert(self._sorted, places, ids[rows]), ranks
+        # Ctrl-C may come at any line, and must leave the order whole or forgotten.
+        in_order, ranks = self._sorted, self._ranks
+        self._forget_order()
+        new = np.flatnonzero(ranks[: self._count] < 0)
+        if len(ranks) and len(new) <= _FEW_NEW_IDS:
+            for row in new.tolist():
+                place = bisect_left(in_order, ids[row])
+                in_order.insert(place, ids[row])
+                ranks += ranks >= place
+                ranks[row] = place
+        else:
+            names = ids.tolist()
+            rows = np.array(sorted(range(len(names)), key=names.__getitem__), np.int64)
+            in_order, ranks = ids[rows].tolist(), np.empty(len(rows), np.int64)
+            ranks[rows] = np.arange(len(rows))
+        self._sorted = in_order
+        self._ranks = ranks
         self._all_ranked = True
 
     def _stored(self) -> NDArray[Any]:

@@ -57,6 +57,7 @@ class Index:
             raise InvalidInput(f"There are {len(matrix):,} vectors, but {len(named):,} ids.", 4)
         self._corpus = Corpus.copied(matrix, metric, thread_count(threads), item_place(named))
         self._ids = IdTable(len(matrix), named)
+        self._ids.ranks()  # So that the first search is as quick as any other.
         self._lock = SharedLock()
 
     @property

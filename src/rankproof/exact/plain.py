@@ -5,9 +5,9 @@ from numpy.typing import NDArray
 
 from rankproof.contract import Matrix, Metric, Request, Vector, direction, reference, unit_rows
 from rankproof.exact.limbs import limb_scores
+from rankproof.exact.scope import Rows
 
 Floats = NDArray[np.float64]
-Rows = NDArray[np.int64]
 
 _LIMBS_FROM = 256  # Elements. Fewer are scored sooner one by one.
 _BLOCK_ELEMENTS = 2**16

@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +14,8 @@ from rankproof.exact.frame import survivors_saved
 from rankproof.exact.kernels.compiling import read_only
 from rankproof.exact.kernels.scan import scan
 from rankproof.exact.kernels.scoring import score_pairs
-from rankproof.exact.kernels.tile import DIGIT_RATIO, PANEL, TILE_ROWS
-from rankproof.exact.merging import concatenate, merge
+from rankproof.exact.kernels.tile import DIGIT_RATIO, TILE_ROWS
+from rankproof.exact.merging import concatenate, merge, no_hits
 from rankproof.exact.scope import Scope
 from rankproof.exact.workers import run_all
 
@@ -24,6 +25,9 @@ _GROUP_PRODUCTS = 2**38  # About a second's work between progress reports.
 _LONG_PRODUCTS = 2**31  # On hostile data, this much takes long enough for Ctrl-C to matter.
 _PRODUCTS_PER_THREAD = 2**22  # Less is done before another thread has woken up.
 _SURVIVOR_COST = 120  # Fetching an item's floats, in multiples of its share of a tile.
+_LISTED_COST = 24  # Likewise for an item that a filter lists, as these are read in order.
+_ENCODING_COST = 250
+_LONE_QUERY_COST = 2  # A tile costs more for a lone query, which waits for memory.
 _FIRST_TRY = 1024
 _NO_INTEGERS, _NO_FLOATS = np.empty(0, np.int64), np.empty(0)
 
@@ -32,7 +36,14 @@ def search(
     codes: Codes, vectors: Matrix, queries: Matrix, request: Request, scope: Scope, threads: int
 ) -> Results:
     """Hits as row numbers. `queries` are valid and `request.k` is positive."""
-    k = min(request.k, len(vectors))
+    k, rows = min(request.k, len(vectors)), scope.rows
+    if rows is not None:
+        k = min(k, len(rows))
+        if not k:
+            return no_hits(len(queries))
+        saved = len(queries) * min(len(vectors) - len(rows), _LISTED_COST * len(rows))
+        if saved > _ENCODING_COST * (len(rows) + 256) and 8 * len(rows) <= len(vectors):
+            return _search_apart(codes, vectors, queries, request, scope, threads)
     if k <= _FIRST_TRY or request.threshold is None or len(queries) == 1:
         return _Pass(codes, vectors, queries, k, request, scope).run(threads)
     # A threshold usually leaves few hits, and short lists let more queries share a pass.
@@ -46,6 +57,17 @@ def search(
     return concatenate([first, again]).take(chosen)
 
 
+def _search_apart(
+    codes: Codes, vectors: Matrix, queries: Matrix, request: Request, scope: Scope, threads: int
+) -> Results:
+    """Search a copy of the few eligible rows, so that the tiles hold no others."""
+    rows: Any = scope.rows
+    chosen, ranks = vectors[rows], None if scope.id_ranks is None else scope.id_ranks[rows]
+    whole = scope._replace(id_ranks=ranks, rows=None)
+    found = search(codes.like(chosen, threads), chosen, queries, request, whole, threads)
+    return Results(rows[found.flat_ids], found.flat_scores, found.counts)
+
+
 class _Pass:
     """One scan of the items for some queries."""
 
@@ -54,10 +76,18 @@ class _Pass:
     ) -> None:
         self._queries, self._k, self._request, self._scope = queries, k, request, scope
         count, dim = vectors.shape
-        self._row_bytes = 4 * (codes.words.shape[1] + codes.terms.shape[1])
+        self._row_bytes = codes.row_bytes
         self._products = count * self._row_bytes
         # More items survive the filter in more dimensions.
         self._room = min(k * (8 + dim // 48) + 1024, count)
+        eligible = self._listed = _NO_INTEGERS
+        if scope.rows is not None:
+            listing = _LISTED_COST * len(scope.rows) * len(queries)
+            if listing < count * max(len(queries), _LONE_QUERY_COST):
+                self._listed, self._room = scope.rows, len(scope.rows)
+                self._products = _LISTED_COST * len(scope.rows) * self._row_bytes
+            else:
+                eligible = codes.bit_set(scope.rows)
         # Starting where the last search ended finds those codes still in the cache.
         codes.backwards = not codes.backwards
         threshold = request.threshold
@@ -67,7 +97,8 @@ class _Pass:
             codes.words,
             codes.terms,
             _NO_INTEGERS if scope.id_ranks is None else scope.id_ranks,
-            _NO_INTEGERS if scope.rows is None else _bit_set(scope.rows, count),
+            eligible,
+            self._listed,
             k,
             -math.inf if threshold is None else direction(request.metric) * threshold,
             float(request.buckets or 0),
@@ -84,7 +115,7 @@ class _Pass:
             return self._scan(slice(None), np.zeros(1, np.int64))
 
         groups = self._groups(threads)
-        sharers = math.ceil(threads / len(groups))
+        sharers = 1 if len(self._listed) else math.ceil(threads / len(groups))
         cursors = np.zeros((len(groups), 1), np.int64)
         parts: list[list[Results]] = [[] for _ in groups]
         advance = _counter(self._scope.progress, count, sharers)
@@ -100,7 +131,7 @@ class _Pass:
         return concatenate([merge(shares, top, self._scope.id_ranks) for shares in parts])
 
     def _scan(self, group: slice, cursor: NDArray[np.int64]) -> Results:
-        queries = np.array(self._queries[group], np.float64, order="C")
+        queries = self._queries[group].astype(np.float64, "C", subok=False)
         known = _NO_FLOATS if self._scope.kth_scores is None else self._scope.kth_scores[group]
         return Results(*scan(*self._arguments, queries, known, cursor))
 
@@ -135,12 +166,6 @@ def pair_scores(
     scores = np.empty(len(vectors))
     score_pairs(queries, query_rows, read_only(vectors), METRICS.index(metric), scores)
     return scores
-
-
-def _bit_set(rows: NDArray[np.int64], count: int) -> NDArray[np.int64]:
-    chosen = np.zeros(math.ceil(count / PANEL) * PANEL, bool)
-    chosen[rows] = True
-    return np.packbits(chosen, bitorder="little").view(np.int64)
 
 
 def _counter(

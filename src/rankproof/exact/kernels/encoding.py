@@ -19,6 +19,7 @@ from rankproof.exact.kernels.lanes import (
     fused,
     lane,
     load,
+    load_pairs,
     magnitude,
     nearest_integer,
     store,
@@ -44,6 +45,7 @@ class Coding(NamedTuple):
     exponent: int
     origin: Array
     heavy: Array
+    directions: Array
     path: int
     item_offset: int
     query_levels: int
@@ -66,7 +68,7 @@ def encode_items(vectors: Array, rows: Array, coding: Any, codes: Array, terms: 
             centred,
             squares,
             bias,
-            frame.heavy,
+            frame,
             variable(ITEM_LEVELS),
             frame.item_offset,
             words,
@@ -108,7 +110,7 @@ def encode_query(
         centred,
         squares,
         amount,
-        frame.heavy,
+        frame,
         frame.query_levels,
         variable(0),
         words[0, :-1],
@@ -190,7 +192,7 @@ def _describe(
     centred: Array,
     squares: float,
     bias: float,
-    heavy: Array,
+    frame: Coding,
     levels: int,
     offset: int,
     words: Array,
@@ -201,9 +203,12 @@ def _describe(
         squares = bias = 0.0
         for position in range(len(centred)):
             centred[position] = 0.0
+    heavy, directions = frame.heavy, frame.directions
     for position in range(len(heavy)):
         terms[FIRST_HEAVY + position] = centred[heavy[position]]
         centred[heavy[position]] = 0.0
+    for position in range(len(directions)):
+        terms[FIRST_HEAVY + len(heavy) + position] = _take_out(directions[position], centred)
 
     peaks = coded_squares = zeros()
     for start in range(0, 4 * len(words), WIDTH):
@@ -219,6 +224,19 @@ def _describe(
     terms[BIAS_SIZE] = abs(bias) + _FLOOR
     terms[BIAS] = bias
     return _quantise(centred, np.float64(terms[SCALE]), offset, words, terms)
+
+
+@inline
+def _take_out(direction: Array, values: Array) -> float:
+    """Remove from `values` their part along a unit vector, and return its signed length."""
+    even = odd = zeros()
+    for start in range(0, len(direction), 2 * WIDTH):
+        left, right, next_left, next_right = load_pairs(direction, start, values)
+        even, odd = fused(left, right, even), fused(next_left, next_right, odd)
+    along = total(even + odd)
+    for start in range(0, len(values), WIDTH):
+        store(values, start, fused(load(direction, start), -along, load(values, start)))
+    return float(along)
 
 
 @routine

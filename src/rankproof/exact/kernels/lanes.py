@@ -149,29 +149,59 @@ def _element(context: Any, builder: Any, signature: Any, arguments: Any) -> tupl
     return builder.gep(array.data, [arguments[1]]), builder.sub(array.nitems, arguments[1])
 
 
+def _emit_loads(builder: Any, firsts: list[Any], remaining: Any, count: int) -> list[Any]:
+    """`count` registers from each address, as float64, with one branch for the arrays' end."""
+    places = [(first, WIDTH * register) for register in range(count) for first in firsts]
+    pointers = [vector_at(builder, builder.gep(first, [I64(at)]), WIDTH) for first, at in places]
+    slots = [cgutils.alloca_once(builder, _DOUBLES) for _ in places]
+    is_whole = builder.icmp_signed(">=", remaining, I64(WIDTH * count))
+    with builder.if_else(is_whole, likely=True) as branches:
+        for branch, is_masked in zip(branches, (False, True), strict=True):
+            with branch:
+                for pointer, slot, (_, at) in zip(pointers, slots, places, strict=True):
+                    left = builder.sub(remaining, I64(at)) if is_masked else None
+                    builder.store(_emit_load(builder, pointer, left), slot)
+    return [builder.load(slot) for slot in slots]
+
+
+def _emit_load(builder: Any, pointer: Any, remaining: Any) -> Any:
+    kind = pointer.type.pointee
+    size = 8 if kind == _DOUBLES else 4
+    if remaining is None:
+        values = builder.load(pointer, align=size)
+    else:
+        positions = ir.VectorType(I64, WIDTH)(list(range(WIDTH)))
+        inside = builder.icmp_signed("<", positions, broadcast(builder, remaining))
+        name = f"llvm.masked.load.v{WIDTH}f{8 * size}.p0"
+        values = call(builder, name, kind, pointer, I32(size), inside, kind(None))
+    return values if kind == _DOUBLES else builder.fpext(values, _DOUBLES)
+
+
 @_native
 def load(context: Any, array: Any, start: Any) -> Any:
     """Eight elements of a contiguous array, as float64. Past its end they are zero."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         first, remaining = _element(context, builder, signature, arguments)
-        pointer = vector_at(builder, first, WIDTH)
-        kind, bits = pointer.type.pointee, array.dtype.bitwidth
-        slot = cgutils.alloca_once(builder, kind)
-        is_whole = builder.icmp_signed(">=", remaining, I64(WIDTH))
-        with builder.if_else(is_whole, likely=True) as (whole, partial):
-            with whole:
-                builder.store(builder.load(pointer, align=bits // 8), slot)
-            with partial:
-                positions = ir.VectorType(I64, WIDTH)(list(range(WIDTH)))
-                inside = builder.icmp_signed("<", positions, broadcast(builder, remaining))
-                name = f"llvm.masked.load.v{WIDTH}f{bits}.p0"
-                masked = call(builder, name, kind, pointer, I32(bits // 8), inside, kind(None))
-                builder.store(masked, slot)
-        values = builder.load(slot)
-        return values if bits == 64 else builder.fpext(values, _DOUBLES)
+        return _emit_loads(builder, [first], remaining, 1)[0]
 
     return _LANES(array, types.intp), generate
+
+
+@_native
+def load_pairs(context: Any, left: Any, start: Any, right: Any) -> Any:
+    """`load` of both arrays, and then of both again, eight further on. `left` sets the length.
+
+    A sum that is kept as two, one for each pair, doesn't have to wait for its own last step.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first, remaining = _element(context, builder, signature, arguments)
+        other = context.make_array(right)(context, builder, arguments[2]).data
+        values = _emit_loads(builder, [first, builder.gep(other, [arguments[1]])], remaining, 2)
+        return context.make_tuple(builder, signature.return_type, values)
+
+    return types.UniTuple(_LANES, 4)(left, types.intp, right), generate
 
 
 @_native
@@ -213,6 +243,30 @@ def take_next(context: Any, counter: Any, position: Any) -> Any:
         return builder.atomic_rmw("add", address, I64(1), "monotonic")
 
     return types.int64(counter, types.intp), generate
+
+
+@_native
+def least_of(context: Any, left: Any, right: Any) -> Any:
+    """`min` of two float32 numbers that aren't NaN. A loop of these vectorises."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        smaller = call(builder, "llvm.minnum.f32", arguments[0].type, *arguments)
+        smaller.fastmath.update(("nnan", "nsz"))
+        return smaller
+
+    return types.float32(types.float32, types.float32), generate
+
+
+@_native
+def pick(context: Any, condition: Any, then: Any, otherwise: Any) -> Any:
+    """`then if condition else otherwise`, for a condition that no branch predictor could learn."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        choice = builder.select(*arguments)
+        choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return choice
+
+    return types.int64(types.boolean, types.int64, types.int64), generate
 
 
 @_native

@@ -13,16 +13,13 @@ from rankproof.exact.kernels.compiling import kernel, routine, variable
 from rankproof.exact.kernels.cuts import merit_to_tie
 from rankproof.exact.kernels.encoding import L2, Array, Coding, encode_query, lower_bound
 from rankproof.exact.kernels.lanes import lowest_bit, take_next
-from rankproof.exact.kernels.selection import (
-    Order,
-    sort_best_first,
-)
+from rankproof.exact.kernels.selection import Order
 from rankproof.exact.kernels.tile import PANEL, TILE_ROWS, tile
 from rankproof.exact.kernels.waiting import Job, raise_cut, shorten, use_lowers
 
 STATE = np.dtype(
     [(name, np.float64) for name in ("constant", "slack", "factor", "kth_lower", "cut")]
-    + [(name, np.int64) for name in ("exponent", "waiting", "lowers", "hits")]
+    + [(name, np.int64) for name in ("exponent", "waiting", "lowers", "hits", "ranked")]
 )
 _STRIPE_BYTES = 256 * 1024
 
@@ -35,6 +32,7 @@ def scan(
     terms: Array,
     id_ranks: Array,
     eligible: Array,
+    listed: Array,
     k: int,
     threshold: float,
     buckets: float,
@@ -48,8 +46,10 @@ def scan(
     """Find each query's best hits among the stripes of panels that this call takes from `cursor`.
 
     `eligible` has a bit per row and `kth_scores` a signed score per query that k items elsewhere
-    are known to reach; either may be empty. `threshold` is signed too. `room` is the length of
-    each waiting list. Returns the rows and scores of all hits, end to end, and each query's count.
+    are known to reach. If any rows are `listed`, they alone are scored, with no pass. Each of the
+    three may be empty. `threshold` is signed too. `room` is the length of each waiting list.
+
+    Returns the rows and scores of all hits, end to end, and each query's count.
     """
     frame = Coding(*coding)
     order = Order(frame.metric, buckets, id_ranks)
@@ -62,7 +62,8 @@ def scan(
     waiting_rows = np.empty((count, room + PANEL), np.int64)
     waiting_uppers = np.empty(waiting_rows.shape, np.float32)
     lowers = np.empty((count, k + k // 2 + 8 + PANEL), np.float32)
-    hit_rows, hit_scores = np.empty((count, k), np.int64), np.empty((count, k))
+    hit_rows = np.empty((count + 1, k + k // 4 + 1), np.int64)  # The last row is for sorting.
+    hit_scores = np.empty(hit_rows.shape)
     uppers = np.empty((TILE_ROWS, PANEL), np.float32)
     masks = np.empty(TILE_ROWS, np.int64)
     centred = np.empty(len(frame.origin))
@@ -77,8 +78,8 @@ def scan(
         cuts[query] = state.cut
 
     _sweep(
-        vectors, frame.path, TILE_ROWS // digits, codes, terms, order, eligible, queries, threshold,
-        cursor, backwards, (words, weights, cuts, uppers, masks),
+        vectors, frame.path, TILE_ROWS // digits, codes, terms, order, eligible, listed, queries, k,
+        threshold, cursor, backwards, (words, weights, cuts, uppers, masks),
         (states, waiting_rows, waiting_uppers, lowers, hit_rows, hit_scores),
     )  # fmt: skip
     counts, total = np.empty(count, np.int64), 0
@@ -87,7 +88,6 @@ def scan(
         total += counts[query]
     rows, scores, at = np.empty(total, np.int64), np.empty(total), 0
     for query in range(count):
-        sort_best_first(hit_scores[query], hit_rows[query], counts[query], order)
         for hit in range(counts[query]):
             rows[at] = hit_rows[query, hit]
             scores[at] = -hit_scores[query, hit] if frame.metric == L2 else hit_scores[query, hit]
@@ -104,7 +104,9 @@ def _sweep(
     terms: Array,
     order: Order,
     eligible: Array,
+    listed: Array,
     queries: Array,
+    k: int,
     threshold: float,
     cursor: Array,
     backwards: bool,
@@ -113,16 +115,17 @@ def _sweep(
 ) -> None:
     words, weights, cuts, uppers, masks = tile_arrays
     states, waiting_rows, waiting_uppers, lowers, hit_rows, hit_scores = lists
-    count, k = hit_rows.shape
+    count = len(queries)
     room = waiting_rows.shape[1] - PANEL
     panels = (len(vectors) + PANEL - 1) // PANEL
     stripe = _STRIPE_BYTES // (4 * PANEL * (codes.shape[1] + terms.shape[1])) + 1
     stripe = max(stripe, min(panels // 48, 16 * stripe))  # Each new one starts on a cold cache.
-    stripes = (panels + stripe - 1) // stripe
+    stripes = 0 if len(listed) else (panels + stripe - 1) // stripe
 
     def job(at: int) -> Job:
         rows, bounds = waiting_rows[at], waiting_uppers[at]
-        return Job(queries[at], states[at], rows, bounds, hit_rows[at], hit_scores[at])
+        hits, spare = (hit_scores[at], hit_rows[at]), (hit_scores[count], hit_rows[count])
+        return Job(queries[at], states[at], rows, bounds, k, hits, spare)
 
     while True:
         taken = take_next(cursor, 0)
@@ -164,4 +167,8 @@ def _sweep(
 
     for query in range(count):
         use_lowers(states[query], lowers[query], k, order)
+        for position in range(len(listed)):
+            waiting_rows[query, position] = listed[position]
+            waiting_uppers[query, position] = np.inf
+        states[query].waiting += len(listed)
         shorten(job(query), variable(0), vectors, threshold, order)

@@ -1,6 +1,7 @@
 """The true score of one pair, rounded once.
 
 Sums are kept as (high, low, error): the true value is within `error` of high + low.
+A loop over one vector fetches an `upcoming` one as it goes, so as never to wait for memory.
 """
 
 import math
@@ -10,7 +11,7 @@ import numpy as np
 from numba import objmode
 
 from rankproof.contract import METRICS
-from rankproof.exact.kernels.compiling import calls_python, inline, kernel, routine
+from rankproof.exact.kernels.compiling import calls_python, inline, kernel, routine, variable
 from rankproof.exact.kernels.encoding import COSINE, DOT, L2, Array
 from rankproof.exact.kernels.lanes import (
     WIDTH,
@@ -18,7 +19,9 @@ from rankproof.exact.kernels.lanes import (
     fused,
     lane,
     load,
+    load_pairs,
     magnitude,
+    prefetch,
     total,
     where_less,
     zeros,
@@ -38,44 +41,60 @@ def score_pairs(
         query = queries[query_rows[row]]
         if row == 0 or query_rows[row] != query_rows[row - 1]:
             length = query_length(query)
-        scores[row] = exact_score(query, length, vectors[row], metric)
+        vector = vectors[row]
+        squares = plain_sums(query, vector, vector, metric)[1]
+        scores[row] = exact_score(query, length, vector, squares, vector, metric)
 
 
 @routine
 def query_length(query: Array) -> Sum:
-    return _square_root(_products(query, query, np.bool_(False))[0])
+    squares = plain_sums(query, query, query, variable(DOT))[1]
+    return _square_root(_products(query, query, query, squares, 0.0)[0])
 
 
-@routine
-def best_possible(query: Array, length: Sum, vector: Array, metric: int) -> float:
-    """An upper bound on the signed score, from plain float64."""
-    products = squares = zeros()
-    for start in range(0, len(query), WIDTH):
-        left, right = load(query, start), load(vector, start)
-        products = fused(left, right, products)
+@inline
+def plain_sums(query: Array, vector: Array, upcoming: Array, metric: int) -> tuple[float, float]:
+    """In float64: query · vector, and the squared length of vector or, under l2, of their gap."""
+    products = next_products = squares = next_squares = zeros()
+    for start in range(0, len(query), 2 * WIDTH):
+        _fetch(upcoming, start)
+        left, right, next_left, next_right = load_pairs(query, start, vector)
         if metric == L2:
-            right = right - left
+            right, next_right = right - left, next_right - next_left
+        else:
+            products = fused(left, right, products)
+            next_products = fused(next_left, next_right, next_products)
         squares = fused(right, right, squares)
-    error = (len(query) + 8) * 2.0**-51
-    size = math.sqrt(total(squares))
+        next_squares = fused(next_right, next_right, next_squares)
+    return total(products + next_products), total(squares + next_squares)
+
+
+@inline
+def best_possible(product: float, squares: float, length: Sum, dim: int, metric: int) -> float:
+    """An upper bound on the signed score, from `plain_sums`."""
+    error, size = (dim + 8) * 2.0**-51, math.sqrt(squares)
     if not _SMALL < size < _LARGE:
         return np.inf
     if metric == L2:
         return -size * (1 - error)
     size *= length[0]  # NaN if the query's length is out of range, and then nothing is ruled out.
-    return float(
-        total(products) / size + error if metric == COSINE else total(products) + error * size
-    )
+    return product / size + error if metric == COSINE else product + error * size
 
 
-@routine
-def exact_score(query: Array, length: Sum, vector: Array, metric: int) -> float:
+@inline
+def exact_score(
+    query: Array, length: Sum, vector: Array, squares: float, upcoming: Array, metric: int
+) -> float:
+    """`squares` is from `plain_sums`."""
+    if not _SMALL**2 < squares < _LARGE**2:
+        squares = np.nan
     if metric == L2:
-        value = _square_root(_squared_distance(query, vector))
+        value = _square_root(_squared_distance(query, vector, upcoming, squares))
     else:
-        value, squares = _products(query, vector, metric == COSINE)
+        size = length[0] * math.sqrt(squares)
+        value, own = _products(query, vector, upcoming, size, squares * (metric == COSINE))
         if metric == COSINE:
-            value = _quotient(value, length, _square_root(squares))
+            value = _quotient(value, length, _square_root(own))
     high, low, error = value
     error = 2 * error + abs(low) * 2.0**-51
     score = high + (low - error)
@@ -114,49 +133,68 @@ def _two_product(left: Any, right: Any) -> tuple[Any, Any]:
 
 
 @inline
-def _add_product(sums: Any, left: Lanes, right: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """Add left * right to (high, low, the total size of everything in low)."""
-    product, product_rest = _two_product(left, right)
-    high, rest = _two_sum(sums[0], product)
-    rest += product_rest
-    return high, sums[1] + rest, sums[2] + magnitude(rest)
+def _fetch(upcoming: Array, start: int) -> None:
+    prefetch(upcoming, start)
+    prefetch(upcoming, start + WIDTH)
 
 
 @inline
-def _fold(sums: Any, dim: int) -> Sum:
-    high, low, size = 0.0, total(sums[1]), total(sums[2])
-    for position in range(WIDTH):
-        high, rest = _two_sum(high, lane(sums[0], position))
-        low += rest
-        size += abs(rest)
-    high, low = _two_sum(high, low)
-    return high, low, size * (dim + 16) * 2.0**-52 + 2.0**-1000  # The last part is for underflow.
+def _start(size: float) -> tuple[Lanes, Lanes]:
+    """A sum of products whose sizes total about `size` at most.
+
+    It starts so high that it never doubles or halves, which makes each of its steps exact.
+    """
+    return zeros() + 4 * size, zeros()
 
 
-@routine
-def _products(query: Array, vector: Array, with_squares: Any) -> tuple[Sum, Sum]:
-    """query · vector, and if it is wanted, vector · vector."""
-    products = squares = (zeros(), zeros(), zeros())
-    for start in range(0, len(query), WIDTH):
-        values = load(vector, start)
-        products = _add_product(products, load(query, start), values)
-        if with_squares:
-            squares = _add_product(squares, values, values)
-    return _fold(products, len(query)), _fold(squares, len(query))
+@inline
+def _add_product(sums: Any, left: Lanes, right: Lanes) -> tuple[Lanes, Lanes]:
+    high = fused(left, right, sums[0])
+    return high, sums[1] + fused(left, right, sums[0] - high)
 
 
-@routine
-def _squared_distance(query: Array, vector: Array) -> Sum:
-    sums = (zeros(), zeros(), zeros())
-    for start in range(0, len(query), WIDTH):
-        gap, gap_rest = _two_sum(load(query, start), load(vector, start) * -1.0)
-        high, low, size = _add_product(sums, gap, gap)
-        cross = gap_rest * fused(gap, 2.0, gap_rest)
-        sums = high, low + cross, size + magnitude(cross)
-    return _fold(sums, len(query))
+@inline
+def _finish(even: Any, odd: Any, size: float, dim: int) -> Sum:
+    high = total((even[0] - 4 * size) + (odd[0] - 4 * size))
+    high, low = _two_sum(high, total(even[1] + odd[1]))
+    return high, low, size * (dim + 16) ** 2 * 2.0**-105 + 2.0**-1000  # The last is for underflow.
 
 
-@routine
+@inline
+def _products(
+    query: Array, vector: Array, upcoming: Array, size: float, squares: float
+) -> tuple[Sum, Sum]:
+    """query · vector and, unless `squares` is 0, vector · vector."""
+    even = odd = _start(size)
+    own_even = own_odd = _start(squares)
+    for start in range(0, len(query), 2 * WIDTH):
+        _fetch(upcoming, start)
+        left, right, next_left, next_right = load_pairs(query, start, vector)
+        even, odd = _add_product(even, left, right), _add_product(odd, next_left, next_right)
+        if squares:
+            own_even = _add_product(own_even, right, right)
+            own_odd = _add_product(own_odd, next_right, next_right)
+    return _finish(even, odd, size, len(query)), _finish(own_even, own_odd, squares, len(query))
+
+
+@inline
+def _squared_distance(query: Array, vector: Array, upcoming: Array, squares: float) -> Sum:
+    even = odd = _start(squares)
+    for start in range(0, len(query), 2 * WIDTH):
+        _fetch(upcoming, start)
+        left, right, next_left, next_right = load_pairs(query, start, vector)
+        even, odd = _add_gap(even, left, right), _add_gap(odd, next_left, next_right)
+    return _finish(even, odd, squares, len(query))
+
+
+@inline
+def _add_gap(sums: Any, left: Lanes, right: Lanes) -> tuple[Lanes, Lanes]:
+    gap, rest = _two_sum(left, right * -1.0)
+    high, low = _add_product(sums, gap, gap)
+    return high, low + rest * fused(gap, 2.0, rest)
+
+
+@inline
 def _square_root(value: Sum) -> Sum:
     high, low, error = value
     if not _SMALL < high < _LARGE:

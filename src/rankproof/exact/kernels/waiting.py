@@ -4,14 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rankproof.exact.kernels.compiling import routine, variable
+from rankproof.exact.kernels.compiling import inline, routine
 from rankproof.exact.kernels.cuts import merit_to_tie, score_at_least
 from rankproof.exact.kernels.encoding import L2, Array
-from rankproof.exact.kernels.lanes import prefetch
-from rankproof.exact.kernels.scoring import best_possible, exact_score, query_length
-from rankproof.exact.kernels.selection import Order, make_heap, ranks_before, reached_by, sink
+from rankproof.exact.kernels.scoring import best_possible, exact_score, plain_sums, query_length
+from rankproof.exact.kernels.selection import Hits, Order, ranks_before, reached_by, sort_best_first
 
-_PREFETCHED = 512  # Elements. The CPU fetches the rest of a longer vector by itself.
+_ELEMENTS_AHEAD = 512
 
 
 class Job(NamedTuple):
@@ -21,8 +20,10 @@ class Job(NamedTuple):
     state: Any
     waiting_rows: Array
     waiting_uppers: Array
-    hit_rows: Array
-    hit_scores: Array
+    k: int
+    hits: Hits
+    """The first `state.ranked` are in order. Those up to `state.hits` were scored since."""
+    spare: Hits
 
 
 @routine
@@ -47,7 +48,7 @@ def use_lowers(state: Any, lowers: Array, k: int, order: Order) -> None:
 @routine
 def shorten(job: Job, most: int, vectors: Array, threshold: float, order: Order) -> None:
     """Leave at most `most` items waiting. Scoring the k likeliest first rules out many others."""
-    state, k = job.state, len(job.hit_rows)
+    state, k = job.state, job.k
     state.waiting = _bring_forward(job, state.cut)
     for likeliest in (True, False):
         if state.waiting > most:
@@ -72,32 +73,45 @@ def _bring_forward(job: Job, least: float) -> int:
 
 @routine
 def _score_first(job: Job, count: int, vectors: Array, threshold: float, order: Order) -> None:
-    state, scores, rows = job.state, job.hit_scores, job.hit_rows
-    k, length = len(rows), query_length(job.query)
+    state, k, (scores, rows), metric = job.state, job.k, job.hits, order.metric
+    length, ahead = query_length(job.query), _ELEMENTS_AHEAD // len(job.query) + 1
     for position in range(count):
         row, upper = job.waiting_rows[position], job.waiting_uppers[position]
         job.waiting_uppers[position] = np.nan  # It reaches no cut, so it waits no longer.
-        if position + 1 < count and job.waiting_uppers[position + 1] >= state.cut:
-            upcoming = vectors[job.waiting_rows[position + 1]]
-            for element in range(0, min(len(upcoming), _PREFETCHED), 64 // vectors.itemsize):
-                prefetch(upcoming, element)
         if upper < state.cut:
             continue
-        if state.hits == k or threshold > -np.inf:
-            best = best_possible(job.query, length, vectors[row], order.metric)
-            is_beaten = state.hits == k and not ranks_before(best, row, scores[0], rows[0], order)
-            if is_beaten or best < threshold:
+        vector = vectors[row]
+        upcoming = vectors[job.waiting_rows[min(position + ahead, count - 1)]]
+        is_certain = state.ranked < k and threshold == -np.inf
+        sums = plain_sums(job.query, vector, vector if is_certain else upcoming, metric)
+        if not is_certain:
+            best = best_possible(sums[0], sums[1], length, len(vector), metric)
+            if _is_out(job, best, row, threshold, order):
                 continue
-        score = exact_score(job.query, length, vectors[row], order.metric)
-        score = -score if order.metric == L2 else score
-        if score < threshold:
+        score = exact_score(job.query, length, vector, sums[1], upcoming, metric)
+        score = -score if metric == L2 else score
+        if _is_out(job, score, row, threshold, order):
             continue
-        if state.hits < k:
-            scores[state.hits], rows[state.hits] = score, row
-            state.hits += 1
-            if state.hits < k:
-                continue
-            make_heap(scores, rows, k, order)
-        elif ranks_before(score, row, scores[0], rows[0], order):
-            sink(scores, rows, k, variable(0), score, row, order)
-        raise_cut(state, scores[0], order)
+        scores[state.hits], rows[state.hits] = score, row
+        state.hits += 1
+        if state.hits == len(rows):
+            _rank_hits(job, order)
+    _rank_hits(job, order)
+
+
+@inline
+def _is_out(job: Job, score: float, row: int, threshold: float, order: Order) -> bool:
+    (scores, rows), last = job.hits, job.k - 1
+    if job.state.ranked == job.k and not ranks_before(score, row, scores[last], rows[last], order):
+        return True
+    return score < threshold
+
+
+@routine
+def _rank_hits(job: Job, order: Order) -> None:
+    state = job.state
+    if state.hits > state.ranked:
+        sort_best_first(job.hits, job.spare, state.hits, order)
+        state.hits = state.ranked = min(state.hits, job.k)
+        if state.ranked == job.k:
+            raise_cut(state, job.hits[0][job.k - 1], order)
