@@ -2,6 +2,7 @@
 
 import os
 import platform
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -58,6 +59,17 @@ def best_time(work, seconds=0.6, pause=0.2, runs=1):
         result = work()
         times.append(time.perf_counter() - start)
     return min(times), result
+
+
+def process_time(*arguments):
+    """The wall time and the peak resident memory of a whole Python process."""
+    start = time.perf_counter()
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    child = subprocess.Popen([sys.executable, *map(str, arguments)], **quiet)
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise SystemExit(f"Failed: {arguments}")
+    return time.perf_counter() - start, f"{usage.ru_maxrss / 1000:,.0f} MB"
 
 
 def print_row(*cells):

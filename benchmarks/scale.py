@@ -4,15 +4,13 @@ python -m benchmarks.scale FOLDER    It writes 15 GB of shards there, and remove
 """
 
 import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.race import duration, print_header, print_row, use_best_kernels
+from benchmarks.race import duration, print_header, print_row, process_time, use_best_kernels
 
 SHARD, DIM = 1_000_000, 384
 FAISS = """
@@ -25,16 +23,6 @@ def blocks():
 found = knn_ground_truth(np.load(sys.argv[2]), blocks(), 10, faiss.METRIC_INNER_PRODUCT)[1]
 np.save(sys.argv[3], found)
 """
-
-
-def measure(*arguments):
-    """The wall time and the peak resident memory of a whole process."""
-    start = time.perf_counter()
-    child = subprocess.Popen([sys.executable, *map(str, arguments)], stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise SystemExit(f"Failed: {arguments}")
-    return time.perf_counter() - start, f"{usage.ru_maxrss / 1000:,.0f} MB"
 
 
 def write_shards(folder):
@@ -56,8 +44,12 @@ def main(folder):
     print_header("Items", "rankproof", "Peak memory", "Faiss", "Ratio", "Top 10 in common")
     for count, pattern in (SHARD, "part-0.npy"), (10 * SHARD, "part-*.npy"):
         command = "search", folder / pattern, queries, "--metric", "dot", "--memory", "2GB"
-        own, memory = min(measure("-m", "rankproof", *command, "-o", ours) for _ in range(2))
-        peer, _ = min(measure("-c", FAISS, folder / pattern, queries, theirs) for _ in range(2))
+        jobs = (
+            ("-m", "rankproof", *command, "-o", ours),
+            ("-c", FAISS, folder / pattern, queries, theirs),
+        )
+        rounds = [[process_time(*job) for job in jobs] for _ in range(3)]
+        (own, memory), (peer, _) = map(min, zip(*rounds, strict=True))
         found = np.fromfile(ours, np.int32).reshape(-1, 11)[:, 1:]
         shared = (found[:, :, None] == np.load(theirs)[:, None, :]).any(axis=2).mean()
         print_row(f"{count:,}", duration(own), memory, duration(peer), f"{peer / own:.1f}×", shared)

@@ -24,9 +24,10 @@ import numpy as np
 import rankproof as rp
 from benchmarks import peers
 from benchmarks.datasets import gaussian
+from rankproof.exact import pair_scores
 
 SINGLES, BATCH = 10, 200
-quick_time = partial(best_time, seconds=0.1, pause=0.1)
+quick_time = partial(best_time, seconds=0.1, pause=0.1, runs=2)
 
 
 def compared(ours, *theirs, per=1):
@@ -42,7 +43,7 @@ def top_k(vectors, queries, metric, settings):
 
     def run(search, k, count):
         if count == 1:
-            return [search(query[None], k) for query in queries[:SINGLES]]
+            return [len(search(query[None], k)) for query in queries[:SINGLES]]
         return search(queries[:count], k)
 
     return [
@@ -55,7 +56,7 @@ def top_k(vectors, queries, metric, settings):
 
 
 def sizes():
-    settings = (1, 1), (10, 1), (100, 1), (1, BATCH), (100, BATCH)
+    settings = (1, 1), (10, 1), (100, 1), (10, BATCH), (100, BATCH)
     print_header("Items × dimension", "Metric", *(f"{count} × k={k}" for k, count in settings))
     shapes = [(100, 128), (1000, 128)]
     shapes += [(count, dim) for dim in (2, 16, 100, 1024, 4096) for count in (10_000, 100_000)]
@@ -139,20 +140,28 @@ def hostile():
         "ordinary": lambda vectors: vectors,
         "three outlier dimensions": lambda vectors: vectors * np.float32([100] * 3 + [1] * 253),
         "far from the origin": lambda vectors: vectors + 1000,
+        "ten tight clusters": partial(clusters, count=10, spread=0.1),
+        "rank 8": lambda vectors: vectors[:, :8] @ vectors[:8],
         "near-duplicates of one vector": partial(clusters, count=1, spread=1e-4),
         "near-duplicates of two vectors": partial(clusters, count=2, spread=1e-4),
-        "copies of one vector": partial(clusters, count=1, spread=0),
+        "copies of 20 vectors": partial(clusters, count=20, spread=0),
+        "two non-zero elements": lambda vectors: vectors * (vectors.argsort() < 2),
     }
-    print_header("200 queries, dimension 256", "20,000 items", "200,000 items", "Peak memory")
+    sizes = "20,000 items", "200,000 items"
+    print_header("200 queries, dimension 256", *sizes, "Peak memory", "Faiss's recall")
     for name, family in families.items():
         cells = []
         for count in 20_000, 200_000:
             vectors, queries = np.split(family(gaussian(count + BATCH, 256)[0]), [count])
             cells += top_k(vectors, queries, "cosine", [(10, BATCH)])
         tracemalloc.start()
-        rp.Index(vectors).search_many(queries)
-        print_row(name, *cells, f"{tracemalloc.get_traced_memory()[1] / vectors.nbytes:.2f}×")
+        truth = rp.Index(vectors).search_many(queries)
+        memory = tracemalloc.get_traced_memory()[1] / vectors.nbytes
         tracemalloc.stop()
+        found = peers.faiss_flat(vectors, "cosine")(queries, 10).ravel()
+        scores = pair_scores(queries, vectors, np.arange(BATCH).repeat(10), found, "cosine")
+        recall = (scores.reshape(BATCH, 10) >= truth.scores[:, -1:]).mean()
+        print_row(name, *cells, f"{memory:.2f}×", f"{recall:.2f}")
 
 
 if __name__ == "__main__":

@@ -42,14 +42,11 @@ def search(
     from rankproof.exact.streaming import block_bytes, search_files
     from rankproof.reports.search import print_hits
 
-    request, block = (
-        Request(
-            as_metric(metric or files.stated_metric(corpus) or "cosine"), k, threshold, buckets
-        ),
-        block_bytes(memory),
-    )
+    chosen = as_metric(metric or files.stated_metric(corpus) or "cosine")
+    Request(chosen, k, threshold, buckets)  # Refuses bad settings before any file is read.
+    block = block_bytes(memory)
     reading = files.ReadOptions(
-        id_column, vector_column, skip_invalid, request.metric, options.print_skipped
+        id_column, vector_column, skip_invalid, chosen, options.print_skipped
     )
     quietly = replace(reading, on_skip=None)
     table = files.read_queries(queries, reading)
@@ -68,7 +65,7 @@ def search(
     with progress("Items searched") as report:
         found = search_files(
             *(corpus, table, k, threshold),
-            metric=request.metric,
+            metric=chosen,
             buckets=buckets,
             memory=memory,
             scheduler=scheduler,
@@ -77,9 +74,7 @@ def search(
         )
     if output:
         blocks = files.stream_vectors(corpus, quietly, block)
-        files.write_results(
-            output, query_ids, found, metric=request.metric, queries=table, corpus=blocks
-        )
+        files.write_results(output, query_ids, found, metric=chosen, queries=table, corpus=blocks)
         print(
             f"Wrote {output}. Queries: {len(found):,}. Hits: {found.counts.sum():,}.",
             file=sys.stderr,
