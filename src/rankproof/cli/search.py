@@ -26,7 +26,8 @@ def search(
             "-o",
             "--output",
             metavar="FILE",
-            help="Write the hits as .jsonl, .csv, .parquet, .hdf5, .ibin, .ivecs or .trec.",
+            help="Write the hits as .jsonl, .csv, .xlsx, .parquet, .hdf5, .ibin, .ivecs, .trec "
+            "or .qrels.",
         ),
     ] = None,
     id_column: options.IdColumn = None,

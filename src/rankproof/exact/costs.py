@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-_LOADING = 1.0
+_LOADING = 0.5
 _PLAIN_SCORING_PER_PROCESS = 3.0
 
 loaded: set[tuple[str, np.dtype[Any]]] = set()

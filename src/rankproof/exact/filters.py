@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import reduce
+from itertools import chain, count, pairwise
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,8 @@ from rankproof.exact.scope import Rows
 
 Filter = dict[str, Any]
 Columns = dict[str, list[Any]]
+_SCALARS = {str, int, float, bool, NoneType}
+_NO_ROWS = np.empty(0, np.int64)
 
 
 def as_filter(value: Any, where: str) -> Filter | None:
@@ -32,7 +36,7 @@ def as_filter(value: Any, where: str) -> Filter | None:
 
 def plain(value: Any) -> Any:
     """A metadata value as JSON can hold it."""
-    if value is None or type(value) in (str, int, float, bool):
+    if type(value) in _SCALARS or (type(value) is list and set(map(type, value)) <= _SCALARS):
         return value
     if isinstance(value, np.ndarray | np.generic):
         return plain(value.tolist())
@@ -50,7 +54,7 @@ def by_filter(filters: list[Filter | None]) -> list[tuple[Filter | None, list[in
     """Each distinct filter, with the rows of the queries that carry it."""
     groups: dict[Any, tuple[Filter | None, list[int]]] = {}
     for query, wanted in enumerate(filters):
-        groups.setdefault(filter_key(wanted), (wanted, []))[1].append(query)
+        groups.setdefault(filter_key(wanted) if wanted else (), (wanted, []))[1].append(query)
     return list(groups.values())
 
 
@@ -74,22 +78,31 @@ class RowFinder:
 
     def __init__(self, columns: Columns) -> None:
         self._columns = columns
-        self._postings: dict[str, dict[str, list[int]]] = {}
+        self._postings: dict[str, dict[str, list[Rows]]] = {}
 
     def rows(self, wanted: Filter) -> Rows:
         return reduce(np.intersect1d, (self._rows(*condition) for condition in wanted.items()))
 
     def _rows(self, name: str, value: Any) -> Rows:
         if name not in self._postings:
-            by_value = defaultdict(list)
-            for row, cell in enumerate(self._columns.get(name, ())):
-                for option in _options(cell):
-                    by_value[option if type(option) is str else _key(option)].append(row)
-            postings = self._postings[name] = defaultdict(list)
-            for text, rows in by_value.items():
-                postings[_key(text)] += rows
-        found = [row for key in _keys(value) for row in self._postings[name].get(key, ())]
-        return np.unique(np.array(found, np.int64))
+            self._postings[name] = _postings(self._columns.get(name, []))
+        found = [rows for key in _keys(value) for rows in self._postings[name].get(key, ())]
+        return found[0] if len(found) == 1 else np.unique(np.concatenate([_NO_ROWS, *found]))
+
+
+def _postings(cells: list[Any]) -> dict[str, list[Rows]]:
+    """For each key, the ascending rows of each value that has it."""
+    rows = np.arange(len(cells))
+    if not set(map(type, cells)) <= {str, int, NoneType}:  # True and 1 would be one value.
+        keys = list(map(_keys, cells))
+        rows, cells = rows.repeat(list(map(len, keys))), list(chain.from_iterable(keys))
+    numbers = dict(zip(dict.fromkeys(cells), count()))
+    numbered = np.fromiter(map(numbers.__getitem__, cells), np.int64, len(cells))
+    rows, ends = rows[numbered.argsort(stable=True)], np.bincount(numbered).cumsum().tolist()
+    postings = defaultdict(list)
+    for value, (start, stop) in zip(numbers, pairwise([0, *ends]), strict=True):
+        postings[_key(value)].append(rows[start:stop])
+    return postings
 
 
 def _options(value: Any) -> list[Any]:

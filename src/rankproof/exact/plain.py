@@ -1,5 +1,7 @@
 """Search without Numba, for small inputs: a float64 filter, then the reference's own scoring."""
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -20,6 +22,10 @@ class PlainScorer:
         self.vectors = vectors
         self.metric = metric
         self.working = unit_rows(vectors) if metric == "cosine" else vectors.astype(np.float64)
+
+    @cached_property
+    def _magnitudes(self) -> Floats:
+        return np.abs(self.working)
 
     def survivors(self, query: Vector, request: Request, rows: Rows) -> Rows:
         """Those of `rows` that the bounds can't rule out."""
@@ -43,7 +49,7 @@ class PlainScorer:
         if self.metric == "cosine":
             return self.working @ unit_rows(query), np.full(len(self.working), relative)
         if self.metric == "dot":
-            sizes = np.abs(self.working) @ np.abs(query)
+            sizes = self._magnitudes @ np.abs(query)
             return self.working @ query, relative * sizes + len(query) * 2.0**-1070
         gaps = self.working - query
         distances = np.sqrt(np.vecdot(gaps, gaps))
