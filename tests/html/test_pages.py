@@ -162,3 +162,15 @@ def test_a_page_that_fails_leaves_the_old_one(tmp_path):
     with pytest.raises(AttributeError):
         write_html(object(), tmp_path / "page.html")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_only_a_page_is_ever_replaced(tmp_path):
+    audit = rp.audit([[1, 0]], [[1, 0]], results=[[0]])
+    data, page = tmp_path / "docs.csv", tmp_path / "report"
+    data.write_text("id,vector\n")
+    with pytest.raises(rp.InvalidInput, match=r"docs\.csv exists and is no web page"):
+        write_html(audit, data)
+    assert data.read_text() == "id,vector\n"
+    for _ in range(2):
+        write_html(audit, page)
+    assert page.read_text() == render_html(audit)

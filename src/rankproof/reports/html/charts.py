@@ -4,7 +4,7 @@ import math
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -22,18 +22,21 @@ class Axis:
     first: int
     last: int
     step: float
+    margin: float = 0
+    """Room at each end, for a bar that is centred there."""
 
     def at(self, value: float) -> float:
         """How far along `value` lies, from 0 to 100."""
-        return round(100 * (value / self.step - self.first) / (self.last - self.first), 2)
+        return self._place(value / self.step)
 
     @property
     def ticks(self) -> list[tuple[float, str]]:
-        count = self.last - self.first
-        return [
-            (round(100 * n / count, 2), f"{(self.first + n) * self.step:.12g}")
-            for n in range(count + 1)
-        ]
+        steps = range(self.first, self.last + 1)
+        return [(self._place(n), f"{n * self.step:.12g}") for n in steps]
+
+    def _place(self, steps: float) -> float:
+        share = (steps - self.first) / (self.last - self.first)
+        return round(self.margin + (100 - 2 * self.margin) * share, 2)
 
 
 def axis(values: Iterable[float], *, whole: bool = False) -> Axis:
@@ -109,12 +112,12 @@ def recall_histogram(recalls: Sequence[float], k: int) -> Histogram:
     steps = min(max(k, 1), 20)
     counts = Counter(math.floor(recall * steps + 1e-9) for recall in recalls)
     width = 70 / max(steps, 10)
-    y = axis([0, *counts.values()], whole=True)
+    x, y = replace(axis([0, 1]), margin=width / 2), axis([0, *counts.values()], whole=True)
     bars = [
-        Bar(100 * n / steps - width / 2, width, y.at(count), count, f"from {n / steps:.2f}")
+        Bar(x.at(n / steps) - width / 2, width, y.at(count), count, f"from {n / steps:.2f}")
         for n, count in sorted(counts.items())
     ]
-    return Histogram(axis([0, 1]), y, bars)
+    return Histogram(x, y, bars)
 
 
 def drift_histogram(cosines: Sequence[float], bins: int = 40) -> Histogram:

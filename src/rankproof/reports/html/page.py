@@ -3,12 +3,14 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jinja2
 import msgspec
 
 from rankproof import __version__
+from rankproof.contract import InvalidInput
 from rankproof.files import atomic_write
 from rankproof.reports.html import charts
 
@@ -19,15 +21,26 @@ if TYPE_CHECKING:
 
     Result = CheckReport | Comparison | Sequence[CheckReport] | Inference | Audit | Diff
 
+_DOCTYPE = b"<!doctype html"
 # Control characters, those that reverse the text after them, and those that UTF-8 can't hold.
 _UNSHOWABLE = re.compile("[\0-\t\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def write_html(result: "Result", path: str | os.PathLike[str]) -> None:
     """Write the page of a check (or of several), an inference, an audit or a diff."""
+    if _is_other_file(Path(path)):
+        raise InvalidInput(f"{path} exists and is no web page, so it was kept. Name a .html file.")
     page = render_html(result)
     with atomic_write(path) as temporary:
         temporary.write_text(page, encoding="utf-8")
+
+
+def _is_other_file(path: Path) -> bool:
+    """Someone who takes --html for a flag hands it the next argument, which may be their data."""
+    if path.suffix.lower() in (".html", ".htm") or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_DOCTYPE)).lower() not in (b"", _DOCTYPE)
 
 
 def render_html(result: "Result") -> str:
