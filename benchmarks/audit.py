@@ -1,14 +1,21 @@
-"""What `audit` and `diff` cost beside the exact search, on 1M x 384 with 1,000 queries."""
+"""What `audit` and `diff` cost beside the exact search, on 1M x 384 with 1,000 queries.
+
+A second table has requests of other shapes, with a peer and with the commands.
+"""
 
 import argparse
+import os
 import shutil
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import rankproof as rp
+from benchmarks.audit_shapes import measure_shapes
+from benchmarks.race import use_best_kernels
 
 DIM = 384
 QUERIES = 1_000
@@ -25,7 +32,7 @@ def write_corpus(path, rows, noise=0.0):
     vectors.flush()
 
 
-def fastest(work, clock, after=lambda: None, repeats=3):
+def fastest(work, clock, after=lambda: None, repeats=2):
     """The least time that `work` took, and its result."""
     seconds = []
     for _ in range(repeats):
@@ -74,15 +81,21 @@ def measure(folder, rows, clock):
         shutil.rmtree(folder / "after")
 
 
+def cpu_time():
+    """Of this process and of the commands that it ran."""
+    return time.process_time() + sum(os.times()[2:4])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--rows", type=int, default=1_000_000, help="Of the first table.")
     parser.add_argument("--cpu", action="store_true", help="Count CPU time, for a busy machine.")
     arguments = parser.parse_args()
+    use_best_kernels()
+    clock = cpu_time if arguments.cpu else time.monotonic
     with tempfile.TemporaryDirectory() as folder:
-        measure(
-            Path(folder), arguments.rows, time.process_time if arguments.cpu else time.monotonic
-        )
+        measure(Path(folder), arguments.rows, clock)
+    measure_shapes(partial(fastest, clock=clock))
 
 
 if __name__ == "__main__":
