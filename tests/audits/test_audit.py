@@ -238,3 +238,25 @@ def test_a_streamed_corpus_gives_the_same_audit(rng, tmp_path):
 def test_bad_input(options, message):
     with pytest.raises(rp.InvalidInput, match=message):
         rp.audit(**{"corpus": CORPUS, "queries": [[1, 0]], "results": [["a"]]} | options)
+
+
+def test_short_lists_come_with_their_likely_cause():
+    world = World.new(np.random.default_rng(0), scored=False)
+    capped = world.audit(results=[hits[:4] for hits in world.results()])
+    assert "Every list ends at rank 4." in capped.notes[0]
+    world.tenants = {item: row % 5 for row, item in enumerate(world.documents)}
+    filtered_late = [[item for item in hits if not world.tenants[item]] for hits in world.results()]
+    starved = world.but(filters=[{"tenant": 0}] * 30).audit(results=filtered_late)
+    assert "filters after searching" in starved.notes[0]
+
+
+def test_min_recall_allows_a_swap_within_the_noise_of_the_scores_and_no_other():
+    corpus = {"a": [1, 0], "b": [0.8, 0.6], "c": [0.8001, 0.6], "d": [0.6, 0.8]}
+    hits = [("a", 0.99982), ("b", 0.79991), ("c", 0.80014), ("d", 0.60013)]
+
+    def verdict(listed, **standard):
+        given = {"results": [listed], "precision": "float16", **standard}
+        return rp.audit(corpus, [[1, 0]], **given).verdict
+
+    assert (verdict(hits, min_recall=1), verdict(hits)) == ("pass", "fail")
+    assert verdict(hits[::-1], min_recall=1) == "fail"

@@ -7,7 +7,7 @@ their true scores, is an array in the pool's order; a list is a series of positi
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, count, repeat
+from itertools import chain, count, pairwise, repeat
 from typing import TypeVar
 
 import numpy as np
@@ -25,6 +25,10 @@ def numbered(values: Iterable[Value]) -> tuple[list[Value], Rows]:
     every = list(values)
     numbers = dict(zip(dict.fromkeys(every), count()))
     return list(numbers), np.fromiter(map(numbers.__getitem__, every), np.int64, len(every))
+
+
+def split(values: list[Value], sizes: Rows) -> list[list[Value]]:
+    return [values[start:end] for start, end in pairwise([0, *sizes.cumsum().tolist()])]
 
 
 class Pool:

@@ -4,9 +4,11 @@
 and at worst lack neighbours that no hit ties with. Those are settled together, as arrays.
 """
 
+from itertools import repeat
+
 import numpy as np
 
-from rankproof.audits.pool import Lists
+from rankproof.audits.pool import Lists, split
 from rankproof.audits.row_measures import Flags, Floats, Rows
 from rankproof.audits.true_scores import Ranges
 from rankproof.judging import Fault, FaultKind, Judgement, Truth, judge
@@ -19,36 +21,23 @@ def judge_lists(
 
     Whether a score is right is left to `engine_scores`, which allows for printed digits.
     """
-    pool, table = hits.pool, ranges.table
+    pool, valid = hits.pool, hits.distinct.only(visible & ~ranges.cuts(ranges.best))
     due = best.only(ranges.is_due)
-    omitted, substitutes = due.only(~hits.has), hits.has & visible & ~due.has
+    omitted, substitutes = due.only(~hits.has), valid.has & ~due.has
     if scores is None:
-        disordered = misplaced(hits.distinct.only(visible), ranges)
+        disordered = misplaced(valid, ranges)
     else:
         signed = ranges.sign * np.sign(ranges.tolerance.scale.slope) * scores
         is_sorted = (hits.positions == 0) | (signed <= np.roll(signed, 1))
         disordered = hits.entries[~(is_sorted & np.isfinite(scores))]
-    is_clear = (
-        (pool.counts(hits.has & visible & ~ranges.cuts(ranges.best)) == hits.sizes)
-        & (pool.counts(disordered) == 0)
-        & (due.sizes <= hits.sizes)
+    is_plain = (
+        (valid.sizes == hits.sizes)
         & (hits.sizes <= k)
+        & (pool.counts(disordered) == 0)
         & (-pool.largest(-ranges.worst, omitted.has) > pool.largest(ranges.best, substitutes))
     )
-    expected = ranges.tolerance.scale.report(table.scores[omitted.entries])
-    places = zip(
-        pool.ids_of(omitted.entries),
-        best.ranks[omitted.entries].tolist(),
-        expected.tolist(),
-        strict=True,
-    )
-    misses = [Fault(FaultKind.MISSED, *place) for place in places]
-    counts = zip(omitted.starts.tolist(), omitted.sizes.tolist(), due.sizes.tolist(), strict=True)
-    judgements = [
-        Judgement(misses[start : start + lost], wanted, wanted - lost, wanted - lost)
-        for start, lost, wanted in counts
-    ]
-    for query in np.flatnonzero(~is_clear).tolist():
+    judgements = _plain_judgements(valid, best, omitted, due.sizes, ranges)
+    for query in np.flatnonzero(~is_plain).tolist():
         own = hits.span(query)
         ids = pool.ids_of(hits.entries[own])
         given = [None] * len(ids) if scores is None else scores[own].tolist()
@@ -58,14 +47,37 @@ def judge_lists(
     return judgements
 
 
+def _plain_judgements(
+    hits: Lists, best: Lists, omitted: Lists, wanted: Rows, ranges: Ranges
+) -> list[Judgement]:
+    """A short list has only missed the neighbours that beat one of its hits."""
+    pool, is_short = hits.pool, hits.sizes < wanted
+    weakest = np.zeros(pool.query_count, np.int64)
+    lowest = hits.only(-ranges.true == pool.largest(-ranges.true, hits.has)[pool.query]).entries
+    weakest[pool.query[lowest]] = lowest
+    queries = pool.query[omitted.entries]
+    beats_a_hit = (hits.sizes[queries] > 0) & ranges.beats(omitted.entries, weakest[queries])
+    missed = Lists(pool, omitted.entries[~is_short[queries] | beats_a_hit])
+    expected = ranges.tolerance.scale.report(ranges.table.scores[missed.entries]).tolist()
+    ids, ranks = pool.ids_of(missed.entries), best.ranks[missed.entries].tolist()
+    faults = split(list(map(Fault, repeat(FaultKind.MISSED), ids, ranks, expected)), missed.sizes)
+    for query in np.flatnonzero(is_short).tolist():
+        due, given = int(wanted[query]), int(hits.sizes[query])
+        faults[query].insert(0, Fault(FaultKind.SHORT_LIST, expected=due, observed=given))
+    found = (wanted - omitted.sizes).tolist()
+    return list(map(Judgement, faults, wanted.tolist(), found, found))
+
+
 def misplaced(hits: Lists, ranges: Ranges) -> Rows:
     """The hits that beat the weakest one above them."""
-    entries = hits.entries
+    pool, true = hits.pool, ranges.true[hits.entries]
+    rises = hits.entries[(hits.positions > 0) & (true > np.roll(true, 1))]
+    entries = hits.only(pool.counts(rises)[pool.query] > 0).entries
     order = np.argsort(ranges.true[entries], kind="stable")
     strengths = np.empty_like(order)
     strengths[order] = np.arange(len(order))
     # Each list lies wholly below the one before it, so that one running minimum serves them all.
-    offsets = hits.pool.query[entries] * len(entries)
+    offsets = pool.query[entries] * len(entries)
     weakest = order[np.minimum.accumulate(strengths - offsets) + offsets]
     return entries[ranges.beats(entries, entries[weakest])]
 

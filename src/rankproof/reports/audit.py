@@ -35,7 +35,7 @@ def _lines(audit: Audit) -> Iterator[str]:
     for at, line in enumerate(_health(audit.health)):
         yield f"{'' if at else 'corpus':<10} {line}"
     for group in audit.faults:
-        allowed = "" if group.fatal else "  (allowed by --min-recall)"
+        allowed = "" if group.fatal else "  (counts only toward recall)"
         yield ""
         yield f"{group.kind}: {group.count:,} in {counted(group.queries, 'query')}{allowed}"
         for fault in group.examples[:_FAULTS_SHOWN]:

@@ -12,7 +12,8 @@ from rankproof.audits.judged_run import JudgedRun
 from rankproof.audits.rankings import judge_lists
 from rankproof.audits.row_measures import Rows
 from rankproof.audits.true_scores import Ranges
-from rankproof.contract import Id
+from rankproof.audits.wording import counted
+from rankproof.contract import Id, direction
 from rankproof.engines import ScoreScale
 from rankproof.judging import Fault as ListFault
 from rankproof.judging import FaultKind, Tolerance
@@ -66,9 +67,21 @@ def _tolerated(run: JudgedRun) -> set[str]:
     if run.settings.min_recall is None:
         return set()
     kinds = {FaultKind.MISSED.value, FaultKind.SHORT_LIST.value}
-    # Without scores to go by, a quantised index's order can't be told from a wrong one.
-    has_scores = run.reading is not None and run.reading.status == "recognised"
-    return kinds if has_scores or _own_scale(run) else kinds | {FaultKind.WRONG_ORDER.value}
+    if scale := _own_scale(run):
+        is_excused = _is_sorted_but_for_noise(run, scale)
+    else:  # Without scores to go by, a quantised index's order can't be told from a wrong one.
+        is_excused = run.reading is None or run.reading.status != "recognised"
+    return kinds | {FaultKind.WRONG_ORDER.value} if is_excused else kinds
+
+
+def _is_sorted_but_for_noise(run: JudgedRun, scale: ScoreScale) -> bool:
+    """An index may order by its own rounded copy of the vectors, as pgvector's HNSW does."""
+    if run.reading is None:
+        return False
+    scores = run.scores[run.scored]
+    noise = np.abs(scores - run.reading.expected)[run.reading.sound].max(initial=0)
+    gains = direction(run.settings.metric) * np.sign(scale.slope) * np.diff(scores)
+    return bool((gains[np.diff(run.pool.query[run.scored]) == 0] <= 2 * noise).all())
 
 
 def _own_scale(run: JudgedRun) -> ScoreScale | None:
@@ -123,5 +136,6 @@ def _list_faults(run: JudgedRun, invalid: set[Id | None]) -> Iterator[_Found]:
 
 
 def _detail(fault: ListFault, rank: int, true: float | None) -> str:
-    wording = _DETAILS.get(fault.kind, "{fault.observed:g} hits in place of {fault.expected:g}")
-    return wording.format(fault=fault, rank=rank, true=true)
+    if wording := _DETAILS.get(fault.kind):
+        return wording.format(rank=rank, true=true)
+    return f"{counted(int(fault.observed or 0), 'hit')} in place of {fault.expected:g}"

@@ -16,11 +16,11 @@ from rankproof.audits.auditing.given_hits import aligned_lists
 from rankproof.audits.auditing.result import Audit
 from rankproof.audits.auditing.verdict import conclude
 from rankproof.audits.judged_run import JudgedRun
-from rankproof.audits.pool import Pool
-from rankproof.audits.row_measures import Rows, fingerprints
+from rankproof.audits.pool import Pool, split
+from rankproof.audits.row_measures import fingerprints
 from rankproof.audits.true_scores import ScoreTable
 from rankproof.audits.wording import counted
-from rankproof.contract import Id, InvalidInput, Request, direction
+from rankproof.contract import InvalidInput, Request, direction
 from rankproof.engines import Capability, Engine, Store
 from rankproof.exact.table_search import TableSearch
 from rankproof.files import RankedLists, Skipped, VectorTable
@@ -105,7 +105,7 @@ class Session:
         settings, vectors, found = self.settings, self.queries.vectors, corpus_pass.best
         ids = [[item for item, _ in hits] for hits in replies.lists]
         scores = [score for hits in replies.lists for _, score in hits]
-        best = _split(found.flat_ids.tolist(), found.counts)
+        best = split(found.flat_ids.tolist(), found.counts)
         pool, exact = Pool(ids, best), settings.precision == "float64"
         table = ScoreTable(settings.metric, vectors, corpus_pass.items(), pool, exact)
         hits = pool.lists[0]
@@ -114,7 +114,7 @@ class Session:
             sign = direction(settings.metric)
             kept = ~(sign * table.scores < sign * settings.threshold)
             scores, hits = list(compress(scores, kept[hits.entries])), hits.only(kept)
-            ids = _split(pool.ids_of(hits.entries), hits.sizes)
+            ids = split(pool.ids_of(hits.entries), hits.sizes)
         hashes = self.queries.columns.get(CONTENT_HASH) or [None] * len(ids)
         answers = [
             Answer(
@@ -131,7 +131,3 @@ class Session:
         reported = np.array(scores, np.float64) if is_scored else None
         record = Record(settings, answers, vectors, reported, replies.scanned)
         return JudgedRun(record, table, hits, pool.lists[1])
-
-
-def _split(ids: list[Id], sizes: Rows) -> list[list[Id]]:
-    return [ids[end - size : end] for size, end in zip(sizes.tolist(), sizes.cumsum(), strict=True)]

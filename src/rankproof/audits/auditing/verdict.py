@@ -1,6 +1,7 @@
 """From judged hit lists to an audit's recall, verdict and summary."""
 
 import math
+from collections.abc import Iterator
 from itertools import repeat
 from typing import Any
 
@@ -140,10 +141,8 @@ def _notes(
         )
     if run.scores_are_ranks:
         notes.append("The scores depend on the rank alone, so only the ranks were judged.")
-    depths = {len(answer.ids) for answer in run.answers}
-    is_shallow = "short-list" in kinds and len(run.answers) > 1 and len(depths) == 1
-    if is_shallow and (depth := min(depths)):
-        notes.append(f"Every list ends at rank {depth}. To judge that far only, pass -k {depth}.")
+    if "short-list" in kinds:
+        notes += _on_short_lists(run)
     if run.follows_another_formula:
         notes.append(
             f"The engine ranks by {run.formula}, which orders these vectors unlike "
@@ -156,6 +155,23 @@ def _notes(
             "The minimum lies within the interval: other queries could change the verdict."
         )
     return notes
+
+
+def _on_short_lists(run: JudgedRun) -> Iterator[str]:
+    depths = set(run.hits.sizes.tolist())
+    if len(run.answers) > 1 and len(depths) == 1 and (depth := min(depths)):
+        yield (
+            f"Every list ends at rank {depth}. Raise what limits the engine, such as pgvector's "
+            f"ef, or pass -k {depth} to judge that far only."
+        )
+    elif any(
+        answer.filter and len(answer.ids) < ranking.wanted
+        for answer, ranking in zip(run.answers, run.rankings, strict=True)
+    ):
+        yield (
+            "Filtered lists end too soon, as when an engine filters after searching its index. "
+            "Have it search further: a larger ef, or pgvector's iterative_scan."
+        )
 
 
 def _scores(run: JudgedRun) -> Scores:

@@ -189,9 +189,7 @@ def _notes(runs: RunPair) -> list[str]:
     if not runs.edits.common:
         notes.append("The corpora have no id in common. Do both runs name their items alike?")
     if runs.edits.ignores_hashes:
-        notes.append(
-            "Nearly every content hash differs, as if made anew, so none was used."
-        )
+        notes.append("Nearly every content hash differs, as if made anew, so none was used.")
     if runs.edits.hides_edits:
         notes.append("Every document's vector moved, so only content hashes could show an edit.")
     if count := runs.edits.edited_in_vain:

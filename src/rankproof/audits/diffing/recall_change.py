@@ -7,7 +7,7 @@ from rankproof.audits.diffing.run_pair import RunPair
 CHURN = "the engine now misses other neighbours, at much the same recall"
 _BY_CHANCE = 2.5
 """Standard errors of the mean change in a query's recall."""
-_NEGLIGIBLE = 0.005
+_NEGLIGIBLE, _NOTICEABLE = 0.005, 0.05
 _COLLAPSE = 0.1
 
 
@@ -18,7 +18,8 @@ def is_churn(runs: RunPair) -> bool:
     net, gross = abs(gains.sum()), np.abs(gains).sum()
     if not net < gross / 2:
         return False
-    return bool(net <= max(_BY_CHANCE * gains.std() * len(gains) ** 0.5, _NEGLIGIBLE * len(gains)))
+    by_chance = _BY_CHANCE * gains.std() / len(gains) ** 0.5
+    return bool(net / len(gains) <= np.clip(by_chance, _NEGLIGIBLE, _NOTICEABLE))
 
 
 def explain_retrieval(runs: RunPair) -> tuple[str, str]:
