@@ -74,8 +74,8 @@ def test_a_full_scan_is_not_the_recall_of_an_index(postgres_url, tmp_path):  # n
         with database.cursor().copy("COPY cast_index (v) FROM STDIN") as copy:
             for vector in vectors:
                 copy.write_row([str(vector.tolist())])
-        index = "CREATE INDEX ON cast_index USING hnsw ({}_cosine_ops) WITH (m = 8)"
-        database.execute(index.format("(v::halfvec(8)) halfvec"))
+        index = "CREATE INDEX ON cast_index USING hnsw ({}_ops) WITH (m = 8)"
+        database.execute(index.format("(binary_quantize(v)::bit(8)) bit_hamming"))
 
         def verdict(**standard):
             found = rp.audit(None, vectors[:5], engine="pgvector", options=options, **standard)
@@ -84,6 +84,7 @@ def test_a_full_scan_is_not_the_recall_of_an_index(postgres_url, tmp_path):  # n
         assert (verdict(min_recall=0.5), verdict()) == ("inconclusive", "pass")
         verdict(min_recall=0.5, output=tmp_path / "run")
         assert replay_audit(tmp_path / "run").verdict == "inconclusive"
-        database.execute(index.format("v vector"))
+        # It orders by normalised halves, and so a little unlike the distances that it reports.
+        database.execute(index.format("(v::halfvec(8)) halfvec_cosine"))
         assert verdict(min_recall=0.5) == "pass"
         database.execute("DROP TABLE cast_index")

@@ -148,10 +148,8 @@ class Explainer:
             return reason, "embed the queries and the whole corpus with one model"
         if queries.moved and documents.moved:
             return reason, "if the new model is meant, judge its relevance and save a new baseline"
-        return (
-            reason,
-            "check that both sides use one model, pooling and normalisation, and the right prefix",
-        )
+        action = "check that both sides use one model, with its prefix, pooling and normalisation"
+        return reason, action
 
     def _unknown(self) -> tuple[str, str]:
         for side in (self.found.before, self.found.after):
