@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 import pytrec_eval
 from faiss.contrib.vecs_io import ivecs_mmap, ivecs_read
-from python_calamine import CalamineWorkbook
 
 from rankproof import Index
 from rankproof.files import VectorTable, read_results, read_vectors, write_results
@@ -119,10 +118,7 @@ def test_a_spreadsheet_runs_no_id_of_a_csv_file(tmp_path):
 def test_a_workbook_holds_every_id_as_text(tmp_path, ids):
     results = search(ids)
     write_results(tmp_path / "a.xlsx", list("abc"), results)
-    header, *rows = (
-        CalamineWorkbook.from_path(tmp_path / "a.xlsx", load_merged_cells=False)
-        .get_sheet_by_index(0)
-        .to_python()
-    )
+    sheet = pd.read_excel(tmp_path / "a.xlsx", engine="calamine", header=None, dtype=object)
+    header, *rows = sheet.values.tolist()
     assert header == ["query_id", "id", "score"]
     assert rows == [[query, str(i), float(f"{score:.16g}")] for query, i, score in rows_of(results)]

@@ -1,4 +1,5 @@
 import json
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -30,7 +31,7 @@ def test_every_format_gives_the_same_vectors_whole_and_in_blocks(tmp_path, name)
     table = read_vectors(path)
     assert np.array_equal(table.vectors, VECTORS)
     assert table.ids == (IDS if name in NAMED else None)
-    assert table.columns == {} or name.startswith(("openai", "batch"))
+    assert table.columns == {} or name.endswith(("openai.json", "base64.json"))
     blocks = list(stream_vectors(path, block_bytes=500))
     assert max(block.vectors.nbytes for block in blocks) <= 500
     assert np.array_equal(np.concatenate([block.vectors for block in blocks]), VECTORS)
@@ -158,6 +159,26 @@ def test_json_lines_may_change_their_shape_late(tmp_path):
     rows[40]["vector"] = [2**60 + 1, 1]
     with pytest.raises(InvalidInput, match=r"row 40 .* no exact float64"):
         read_vectors(write(tmp_path, "a.jsonl", json_lines(rows)))
+
+
+def test_base64_of_float64_is_not_read_as_twice_as_many_float32(tmp_path):
+    for vectors in (np.tile(VECTORS, 4).astype(float), np.tile(VECTORS, 4).astype(float) / 300):
+        path = write(tmp_path, "a.jsonl", json_lines({"vector": as_base64(v)} for v in vectors))
+        with pytest.raises(InvalidInput, match="the base64 holds float64"):
+            read_vectors(path)
+
+
+def test_a_matrix_that_pandas_may_have_saved_by_column_is_not_transposed(tmp_path):
+    pd.DataFrame([[1, 2, 3], [4, 5, 6]]).to_json(tmp_path / "a.json", orient="index")
+    with pytest.raises(InvalidInput, match="could be ids or dimensions"):
+        read_vectors(tmp_path / "a.json")
+    table = read_vectors(tmp_path / "a.json", ReadOptions(vector_column="*"))
+    assert (table.ids, table.vectors.tolist()) == ([0, 1], [[1, 2, 3], [4, 5, 6]])
+
+
+def test_a_databases_numeric_ids_are_integers(tmp_path):
+    pd.DataFrame({"id": [Decimal(10**20)], "vector": [[1.0]]}).to_parquet(tmp_path / "a.parquet")
+    assert read_vectors(tmp_path / "a.parquet").ids == [10**20]
 
 
 def test_a_repeated_json_key_is_a_repeated_id(tmp_path):

@@ -27,6 +27,11 @@ SAME_RESULTS = {
     "ranked.csv": "Run 3\nQID;Rank;Doc ID;Similarity\nq;2;007;0,5\nq;1;b;0,9\nr;1;b;0,25\n",
     "lists.csv": "query,ids,scores\nq,['b' '007'],[0.9 0.5]\nr,\"['b']\",[0.25]\n",
     "rows.jsonl": json_lines({"qid": q} | hit for q, hits in HITS.items() for hit in hits),
+    "duckdb.csv": 'qid,ids,scores\nq,"[b, 007]","[0.9, 0.5]"\nr,[b],[np.float64(0.25)]\n',
+    "postgres.csv": 'qid,ids,scores\nq,"{b,007}","{0.9,0.5}"\nr,{b},{0.25}\n',
+    "grouped.csv": "qid;id;score\nq;['b', '007'];[0.9, 0.5]\nr;['b'];[0.25]\n",
+    "index.csv": ",id,score\nq,b,0.9\nq,007,0.5\nr,b,0.25\n",
+    "header.trec": "qid Q0 docno rank score tag\nq Q0 b 1 .9 x\nq Q0 007 2 .5 x\nr Q0 b 1 .25 x\n",
     "a.trec": "q Q0 007 2 0.5 run\nq\tQ0\tb\t1\t0.9\trun\n\nr Q0 b 1 0.25 run\n",
     "unranked.run": "q Q0 007 0 0.5 run\nq Q0 b 0 0.9 run\nr Q0 b 0 0.25 run\n",
     "hits.jsonl": json_lines({"query_id": q, "hits": hits} for q, hits in HITS.items()),
@@ -70,6 +75,30 @@ def test_results_are_not_repaired(tmp_path):
         1: [(5, 0.1), (5, 0.9), (0, None)],
         2: [],
     }
+
+
+@pytest.mark.parametrize(
+    ("cell", "ids"),
+    [("5 6", [5, 6]), ("5,6", [5, 6]), ("[ 5 10]", [5, 10]), ("['a b' 'c,d']", ["a b", "c,d"])],
+)
+def test_a_list_of_hits_in_one_cell(tmp_path, cell, ids):
+    hits = read_results(write(tmp_path, "a.csv", f"qid;ids\nq;{cell}\n"))["q"]
+    assert [item for item, _ in hits] == ids
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "qid,ids\n1,[5 6 ... 8]\n", r'row 0 .*"\.\.\."'),
+        ("a.csv", "qid,ids\n1,[5 6]\n2,timeout\n", "row 1 .*expected a list"),
+        ("a.csv", "qid,id,rank\n1,a,2\n1,b,1\n1,c,\n", "row 2: the rank is missing"),
+        ("a.csv", "query_id,first,second\nq,a,b\n", "--id-column"),
+        ("a.txt", "3 1 2 9 8 7\n0 4 5 6 1 2\n", "need a header row"),
+    ],
+)
+def test_results_that_would_be_misread_are_refused(tmp_path, name, content, message):
+    with pytest.raises(InvalidInput, match=message):
+        read_results(write(tmp_path, name, content))
 
 
 def test_a_score_without_an_id_is_refused(tmp_path):

@@ -47,6 +47,11 @@ SAME_TABLE = {
     "protected ids": 'id,x,y\n="007",1.5,2\nb,−3,0.25\n',
     "comments": "# made by a script\n# id,x,y\n007,1.5,2\n# halfway\nb,-3,0.25\n",
     "two header rows": "Details,Values,\nid,x,y\n007,1.5,2\nb,-3,0.25\n",
+    "psql": " id | embedding\n-----+----------\n 007 | [1.5,2]\n b   | [-3,0.25]\n(2 rows)\n",
+    "fenced": "```csv\nid,x,y\n007,1.5,2\nb,-3,0.25\n```\n",
+    "digits in the stem": "id,e5_0,e5_1\n007,1.5,2\nb,-3,0.25\n",
+    "one name twice": "id,d,d.1\n007,1.5,2\nb,-3,0.25\n",
+    "no header, bare cells": "007\t1.5,2\nb\t-3,0.25\n",
     "no header": "007,1.5,2\nb,-3,0.25\n",
     "no header, cells": '007,"[1.5, 2]"\nb,"[-3, 0.25]"\n',
 }
@@ -91,6 +96,8 @@ def test_ids_are_integers_only_if_all_are_plain(read, cells, ids):
         ("doc_id,chunk_id,vector\na,b,[1]", "--id-column", {"id_column": "chunk_id"}, ["b"], [1]),
         ("id,width,height,cost\na,1,2,3", "--vector-column", {"vector_column": "width:height"}, ["a"], [1, 2]),
         (",doc_id,chunk_id,vector\n7,a,b,[1]", "--id-column", {"id_column": "index"}, [7], [1]),
+        ("id,x,y,c\na,1,2,0", "--vector-column", {"vector_column": "x:y"}, ["a"], [1, 2]),
+        ("".join(f"{n}.0e+00,0.5,1.5\n" for n in range(8)), "--id-column column1", {"id_column": "#"}, None, [0, 0.5, 1.5]),
         ("id,a0,a1,b0,b1\na,1,2,3,4", "--vector-column", {"vector_column": "b*"}, ["a"], [3, 4]),
         ("5,0.5,1.5\n9,2.5,3.5", "--id-column column1", {"id_column": "column1"}, [5, 9], [0.5, 1.5]),
         ("5,0.5,1.5\n9,2.5,3.5", "--id-column '#'", {"id_column": "#"}, None, [5, 0.5, 1.5]),
@@ -164,6 +171,21 @@ def test_a_column_of_bad_values_is_still_a_dimension(read):
 def test_a_bad_value_in_a_headerless_table_is_not_an_id(read):
     with pytest.raises(InvalidInput, match='row 1: "n/a" is not a number'):
         read("0.5,1\nn/a,2\n2.5,3\n")
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        ("1,5 2", [1.5, 2]),
+        ("1.234,5 \\N", [1234.5, None]),
+        ("1.200 3", ["1.200", "3"]),
+        ("1,200 0.5", ["1,200", "0.5"]),
+        ("12345678901234567 0.5", ["12345678901234567", "0.5"]),
+    ],
+)
+def test_metadata_is_numbers_only_where_there_is_no_doubt(read, cells, values):
+    content = "vector;size\n" + "".join(f"[1];{cell}\n" for cell in cells.split())
+    assert read(content).columns == {"size": values}
 
 
 def test_one_option_serves_a_corpus_and_queries_with_other_names(tmp_path, read):

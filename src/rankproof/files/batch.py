@@ -17,6 +17,8 @@ _MOST_THREADS = 8
 SAMPLE_ROWS = 64
 INDEX = "__index_level_0__"
 """The name of a pandas index that has none of its own."""
+INDEXES = ("index", INDEX)
+"""The first is what `reset_index` makes of it."""
 
 
 @dataclass(frozen=True)
@@ -85,4 +87,5 @@ def is_arrow(column: Column) -> bool:
 
 
 def is_blank(cell: object) -> bool:
-    return cell is None or (isinstance(cell, str) and not cell.strip())
+    """PostgreSQL and MySQL write a null as \\N."""
+    return cell is None or (isinstance(cell, str) and cell.strip() in ("", "\\N"))

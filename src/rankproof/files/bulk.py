@@ -7,7 +7,8 @@ import msgspec
 import numpy as np
 
 from rankproof.contract import Matrix
-from rankproof.files.numerals import has_plain_commas, is_number
+from rankproof.files.batch import SAMPLE_ROWS
+from rankproof.files.numerals import could_be_float64, has_plain_commas, is_number
 from rankproof.files.options import worth_arrow
 
 _PACKED_FLOAT = np.dtype([("tag", "u1"), ("value", ">f8")])
@@ -75,7 +76,8 @@ def _from_base64(texts: list[str]) -> Matrix | None:
     size = len(rows[0])
     if not size or size % 4 or set(map(len, rows)) != {size} or is_number(texts[0]):
         return None
-    return np.frombuffer(bytearray().join(rows), "<f4").reshape(len(rows), -1)
+    matrix = np.frombuffer(bytearray().join(rows), "<f4").reshape(len(rows), -1)
+    return None if could_be_float64(matrix[:SAMPLE_ROWS]) else matrix
 
 
 def near_json(text: str) -> list[float] | None:

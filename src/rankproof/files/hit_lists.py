@@ -1,6 +1,9 @@
 """Results that have a row for each query, unfolded into a row for each hit."""
 
 import ast
+import json
+import re
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -10,15 +13,25 @@ import numpy as np
 from rankproof.contract import InvalidInput, Metric, describe_id, direction
 from rankproof.files import names
 from rankproof.files.batch import Batch, cells, is_blank
+from rankproof.files.numerals import BRACKETS, is_number, without_numpy_types
 
+_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
+_STRUCTURED = re.compile(r"[\[,]\s*[\[({]|^\{\s*:|^\{[0-9]+: ")
+_INTEGERS = re.compile(r"-?[0-9]+(?:(?:, ?| +)-?[0-9]+)++")
+_NULLS = ("null", "NULL", "None")
 _PADDING = (-1, 2**32 - 1, 2**64 - 1)  # -1, also as unsigned types hold it.
 
 
-def is_nested(batch: Batch, column: str) -> bool:
+def is_nested(batch: Batch, column: str, query: str | None) -> bool:
     sample = batch.sample(column)
-    if batch.untyped and sample and all(isinstance(cell, str) for cell in sample):
-        return names.key(column).endswith(("s", "sid")) and all(c[0] == "[" for c in sample)
-    return any(isinstance(cell, list | dict) for cell in sample)
+    if not (batch.untyped and sample and all(isinstance(cell, str) for cell in sample)):
+        return any(isinstance(cell, list | dict) for cell in sample)
+    listed = [cell for cell in map(str.strip, sample) if cell[0] + cell[-1] in ("[]", "{}")]
+    if names.key(column).endswith(("s", "sid")):
+        return 2 * (len(listed) + len(list(filter(_INTEGERS.fullmatch, sample)))) >= len(sample)
+    queries = batch.sample(query) if query else []  # groupby(...).agg(list) keeps the name "id".
+    is_grouped = len(listed) == len(sample) and len(set(queries)) == len(queries)
+    return is_grouped and any(re.search("[, ']", cell) for cell in listed)
 
 
 def flattened(table: Batch, metric: Metric) -> Batch:
@@ -32,7 +45,7 @@ def flattened(table: Batch, metric: Metric) -> Batch:
     for row, (query, hits, given) in enumerate(rows, table.start):
         try:
             ids, scores = _hits(_as_list(hits), _as_list(given), metric)
-        except (ValueError, SyntaxError, TypeError) as error:
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError) as error:
             raise InvalidInput(
                 f", row {row:,} (query {describe_id(query)}): the hits can't be read: {error}."
             ) from None
@@ -49,20 +62,35 @@ def _as_list(cell: Any) -> Any:
         return []
     if not isinstance(cell, str):
         return cell
-    # NumPy prints no commas, and Python would join its strings into one.
-    return ast.literal_eval(
-        cell if "," in cell else ",".join(cell.replace("[", "[ ").split()).replace("[,", "[")
-    )
+    text = without_numpy_types(cell.strip())
+    if _STRUCTURED.search(_QUOTED.sub("", text)):
+        with suppress(ValueError):
+            return json.loads(text)
+        with suppress(ValueError):
+            return ast.literal_eval(text)
+        raise ValueError(f"{describe_id(text)} is neither JSON nor Python")
+    # NumPy prints no commas, and DuckDB and PostgreSQL no quotes.
+    if text[0] + text[-1] not in BRACKETS and not all(map(is_number, re.split("[, ]+", text))):
+        raise ValueError(f"expected a list, got {describe_id(text)}")
+    inner = text[1:-1] if text[0] + text[-1] in BRACKETS else text
+    bare = r"[^,\s](?:[^,]*[^,\s])?" if "," in _QUOTED.sub("", inner) else r"\S+"
+    fields = re.findall(f"{_QUOTED.pattern}|{bare}", inner)
+    if "..." in fields:
+        raise ValueError('NumPy printed "..." in place of most of them. Save them with .tolist()')
+    return list(map(_unquoted, fields))
+
+
+def _unquoted(field: str) -> str | None:
+    if field[0] == '"':
+        return str(json.loads(field))
+    return ast.literal_eval(field) if field[0] == "'" else None if field in _NULLS else field
 
 
 def _hits(hits: Any, scores: Any, metric: Metric) -> tuple[list[Any], list[Any]]:
     if isinstance(hits, dict):
-        if (
-            id_key := _keys(tuple(hits))[0]
-            if any(isinstance(v, list) for v in hits.values())
-            else None
-        ):
-            return _hits(hits[id_key], hits.get(_keys(tuple(hits))[1]), metric)
+        if any(isinstance(member, list) for member in hits.values()):
+            id_key, score_key = _keys(tuple(hits))
+            return _hits(hits.get(id_key), hits.get(score_key), metric)
         # A map from id to score, as in ranx and BEIR, has no order of its own.
         hits = sorted(hits.items(), key=lambda pair: -direction(metric) * pair[1])
     if not isinstance(hits, list):

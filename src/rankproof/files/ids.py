@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, Literal
 from uuid import UUID
 
 import numpy as np
 
 from rankproof.contract import Id, InvalidInput, as_ids
-from rankproof.files.batch import INDEX, Batch, Column, cells, is_arrow
+from rankproof.files.batch import INDEXES, Batch, Column, cells, is_arrow
 from rankproof.files.fingerprints import Fingerprints, fingerprints, of_integers, of_texts
 
 Kind = Literal["absent", "counter", "digits", "text", "int", "str"]
@@ -55,13 +56,13 @@ def batch_ids(batch: Batch, name: str | None) -> Ids:
     column = batch.column(name)
     counted = range(batch.start, batch.start + batch.size)
     if (integers := _integers(column)) is not None:
-        if name == INDEX and np.array_equal(integers, np.arange(counted.start, counted.stop)):
+        if name in INDEXES and np.array_equal(integers, np.arange(counted.start, counted.stop)):
             return Ids(counted, "counter")
         return Ids(integers.tolist(), "int", of_integers(integers))
     texts = _texts(column, batch.untyped)
     values = cells(column) if texts else plain_ids(cells(column), batch.untyped, batch.place)
     kind = kind_of(values, batch.untyped)
-    if name == INDEX and kind in ("digits", "int") and list(map(int, values)) == list(counted):
+    if name in INDEXES and kind in ("digits", "int") and list(map(int, values)) == list(counted):
         return Ids(counted, "counter")
     return Ids(values, kind, of_texts(*texts) if texts and kind != "digits" else None)
 
@@ -116,6 +117,8 @@ def _plain_id(value: Any, row: int, place: Callable[[int], str]) -> Any:
             return value.decode()
         except UnicodeDecodeError:
             return value  # Which the contract refuses.
+    if isinstance(value, Decimal) and value == int(value):
+        return int(value)  # As databases export NUMERIC.
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return int(value)  # pandas makes floats of an integer column that once had a gap.
     return str(value) if isinstance(value, UUID) else value

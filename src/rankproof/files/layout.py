@@ -3,16 +3,25 @@
 import re
 from collections import defaultdict
 from itertools import pairwise
+from string import ascii_lowercase
 from typing import Any, NamedTuple
 
 from rankproof.contract import InvalidInput
 from rankproof.files import names
-from rankproof.files.batch import INDEX, Batch
-from rankproof.files.numerals import is_number, is_whole, looks_like_vector, ungrouped
+from rankproof.files.batch import INDEX, INDEXES, Batch
+from rankproof.files.numerals import (
+    is_bare_list,
+    is_number,
+    is_whole,
+    looks_like_vector,
+    parse_number,
+    ungrouped,
+)
 from rankproof.files.options import ROW_NUMBERS, ReadOptions
 
 _ENDS_IN_ID = re.compile(r".*(?:[\W_][iI][dD]|[a-z]I[dD])")
-_NUMBERED = re.compile(r"(\D*)([0-9]+)\W?")
+_NUMBERED = re.compile(r"(.*?)([0-9]{1,9})\W?")
+_MANY = 8
 
 
 class Layout(NamedTuple):
@@ -28,6 +37,9 @@ def find_layout(batch: Batch, options: ReadOptions) -> Layout:
     if batch.settled:
         return Layout("id" if "id" in columns and not numbered else None, ["vector"])
     vector = names.asked(columns, options.vector_column, "--vector-column", options.role)
+    if len(vector) > 1:  # A pattern such as '*' doesn't make a dimension of the ids.
+        usual = frozenset().union(*names.IDS[options.role])
+        vector = [name for name in vector if name not in INDEXES and names.key(name) not in usual]
     asked = [] if numbered else names.asked(columns, options.id_column, "--id-column", options.role)
     others = [name for name in columns if name not in vector]
     id_column = asked[0] if asked else None if numbered else _id_column(batch, others, options)
@@ -50,7 +62,9 @@ def _id_column(batch: Batch, columns: list[str], options: ReadOptions) -> str | 
         return first if apart or starts_with_ids(batch.sample(first), beside) else None
     if usual := names.find(columns, *names.IDS[options.role], flag="--id-column"):
         return usual
-    index = INDEX if INDEX in columns else None
+    # Beside `object`, `index` counts within one OpenAI response.
+    usable = [INDEX] if "object" in columns else INDEXES
+    index = next((name for name in usable if name in columns), None)
     if index and not all(is_whole(str(label)) for label in batch.sample(index)):
         return index
     if suffixed := list(filter(_ENDS_IN_ID.fullmatch, columns)):
@@ -60,6 +74,9 @@ def _id_column(batch: Batch, columns: list[str], options: ReadOptions) -> str | 
 
 def starts_with_ids(first: list[str], beside: list[str]) -> bool:
     """Whether, with no header, the first column holds ids. `beside` are cells of the others."""
+    if len(first) >= _MANY and all(is_number(c) and parse_number(c).is_integer() for c in first):
+        # savetxt writes even ids as 1.000e+00.
+        first, beside = ([_shortened(cell) for cell in cells] for cells in (first, beside))
     if 2 * sum(is_number(cell) and not is_whole(cell) for cell in first) > len(first):
         return False  # Any text among these fractions is a bad value.
     if not all(is_number(cell) and not re.match(r"\s*0[0-9]", cell) for cell in first):
@@ -73,6 +90,10 @@ def starts_with_ids(first: list[str], beside: list[str]) -> bool:
             f"Pass --id-column column1 if they are ids, or --id-column '{ROW_NUMBERS}' if not."
         )
     return False
+
+
+def _shortened(cell: str) -> str:
+    return f"{parse_number(cell):.17g}" if is_number(cell) and not is_whole(cell) else cell
 
 
 def _vector_columns(batch: Batch, columns: list[str]) -> list[str]:
@@ -92,7 +113,13 @@ def _vector_columns(batch: Batch, columns: list[str]) -> list[str]:
     letters = [name for name in columns if len(name) == 1]  # Such as x, y, z.
     if batch.headerless and numeric == columns:
         return numeric
-    if numeric and set(numeric) <= set(letters) and (len(letters) > 1 or letters == columns):
+    in_a_run = "".join(sorted(map(str.lower, letters))) in ascii_lowercase
+    if (
+        numeric
+        and set(numeric) <= set(letters)
+        and in_a_run
+        and (letters[1:] or letters == columns)
+    ):
         return letters
     if not numeric and (alias := names.find(columns, names.VECTOR_ALIASES)):
         return [alias]
@@ -109,6 +136,8 @@ def numbered_families(batch: Batch, columns: list[str]) -> dict[str, list[str]]:
     for name in columns:
         if match := _NUMBERED.fullmatch(name):
             families[match[1].casefold()].append((int(match[2]), name))
+        elif f"{name}.1" in batch.columns:  # pandas' names for columns that had the same one.
+            families[f"{name.casefold()}."].append((0, name))
     return {
         stem: [name for _, name in sorted(family)]
         for stem, family in families.items()
@@ -117,12 +146,7 @@ def numbered_families(batch: Batch, columns: list[str]) -> dict[str, list[str]]:
 
 
 def holds_vectors(sample: list[Any]) -> bool:
-    return 2 * sum(looks_like_vector(cell) or _is_bare_list(cell) for cell in sample) > len(sample)
-
-
-def _is_bare_list(cell: Any) -> bool:
-    fields = re.split(r"[,;]? +|[,;]", cell.strip(), maxsplit=4) if isinstance(cell, str) else []
-    return len(fields) > 1 and not is_number(ungrouped(cell)) and all(map(is_number, fields[:4]))
+    return 2 * sum(looks_like_vector(cell) or is_bare_list(cell) for cell in sample) > len(sample)
 
 
 def _is_numeric(batch: Batch, name: str) -> bool:

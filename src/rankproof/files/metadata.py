@@ -8,7 +8,7 @@ from rankproof.contract import InvalidInput, describe_id
 from rankproof.files import names
 from rankproof.files.batch import INDEX, Batch, cells, is_arrow, is_blank
 from rankproof.files.ids import PLAIN_INTEGER
-from rankproof.files.numerals import is_number, parse_number
+from rankproof.files.numerals import ambiguous_number, is_number, parse_cell, ungrouped
 
 _CANONICAL = {"filter": "filter", "filters": "filter", "contenthash": "content_hash"}
 _TRUTHS = {"true": True, "false": False}
@@ -32,7 +32,9 @@ def read_metadata(batches: list[Batch]) -> dict[str, list[Any]]:
         elif key in names.METADATA:
             values = [_as_object(value) or value or None for value in values]
         elif untyped and all(value is None or isinstance(value, str) for value in values):
-            values = _typed([None if is_blank(value) else value.strip() for value in values], key)
+            values = [None if is_blank(value) else value.strip() for value in values]
+            if key != "contenthash":
+                values = _typed(values, any(batch.decimal_comma for batch in batches))
         columns[_CANONICAL.get(key, name)] = values
     for name in [name for name in columns if names.key(name) in names.METADATA]:
         if all(value is None or isinstance(value, dict) for value in columns[name]):
@@ -64,19 +66,24 @@ def _from_arrow(value: Any) -> Any:
     return value
 
 
-def _typed(texts: list[Any], key: str) -> list[Any]:
-    """Numbers or booleans, if that is what the whole column holds."""
+def _typed(texts: list[Any], decimal_comma: bool) -> list[Any]:
+    """Numbers or booleans, if that is what the whole column surely holds."""
     filled = [text for text in texts if text is not None]
-    convert: Any = str
-    if key == "contenthash":
-        return texts
     if all(map(PLAIN_INTEGER.fullmatch, filled)):
-        convert = int
-    elif all(is_number(text) and not (text[0] == "0" and text[1:2].isdigit()) for text in filled):
-        convert = parse_number
-    elif all(text.lower() in _TRUTHS for text in filled):
+        return [text and int(text) for text in texts]
+    if all(map(_is_amount, filled)) and not ambiguous_number(filled, decimal_comma):
+        return [text and parse_cell(text) for text in texts]
+    if all(text.lower() in _TRUTHS for text in filled):
         return [text and _TRUTHS[text.lower()] for text in texts]
-    return [text and convert(text) for text in texts]
+    return texts
+
+
+def _is_amount(text: str) -> bool:
+    """A leading zero marks a code, and so do more digits than a float keeps."""
+    is_code = (text[0] == "0" and text[1:2].isdigit()) or (
+        text.isdecimal() and int(text[:20]) > 2**53
+    )
+    return is_number(ungrouped(text)) and not is_code
 
 
 def _as_object(value: Any) -> dict[str, Any] | None:

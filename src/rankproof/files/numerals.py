@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -45,6 +46,23 @@ def looks_like_vector(cell: Any) -> bool:
     return isinstance(cell, list) and bool(cell) and type(cell[0]) in (int, float)
 
 
+def is_bare_list(cell: Any) -> bool:
+    """Numbers without brackets, such as `1 2 3`."""
+    fields = re.split(r"[,;]? +|[,;]", cell.strip(), maxsplit=4) if isinstance(cell, str) else []
+    return len(fields) > 1 and not is_number(ungrouped(cell)) and all(map(is_number, fields[:4]))
+
+
+def counts_up(labels: Sequence[str]) -> bool:
+    """Whether the labels are 0, 1, 2... or 1, 2, 3..., as a table's columns are named."""
+    runs = (list(map(str, range(first, first + len(labels)))) for first in (0, 1))
+    return len(labels) > 1 and list(labels) in runs
+
+
+def without_numpy_types(text: str) -> str:
+    """NumPy 2 prints the numbers of a list as `np.float32(0.5)`."""
+    return _NUMPY_SCALAR.sub(r"\1", text) if "np." in text else text
+
+
 def parse_number(text: str) -> float:
     """Stricter than `float`, which takes 1_000. A comma is a decimal mark."""
     if not is_number(text):
@@ -73,17 +91,16 @@ def ungrouped(text: str) -> str:
 
 def ambiguous_number(texts: Sequence[str], decimal_comma: bool) -> str | None:
     """A cell such as 1,234 whose mark could group thousands, unless the other cells settle it."""
-    commas = [text for text in texts if "," in text and is_number(text)]
-    if not commas:
-        return None
-    points = [text for text in texts if "." in text and is_number(text)]
-    if points:
-        doubtful = [
-            *filter(_GROUPED[","].fullmatch, commas),
-            *filter(_GROUPED["."].fullmatch, points),
-        ]
-        return doubtful[0] if doubtful else None
-    return None if decimal_comma or not all(map(_GROUPED[","].fullmatch, commas)) else commas[0]
+    commas, points = ([t for t in texts if mark in t and is_number(t)] for mark in ",.")
+    if commas and points:
+        doubtful = chain(
+            filter(_GROUPED[","].fullmatch, commas), filter(_GROUPED["."].fullmatch, points)
+        )
+        return next(doubtful, None)
+    if decimal_comma:  # Points that only ever come before three digits, among whole numbers.
+        is_doubtful = points and any(map(is_whole, texts))
+        return points[0] if is_doubtful and all(map(_GROUPED["."].fullmatch, points)) else None
+    return commas[0] if commas and all(map(_GROUPED[","].fullmatch, commas)) else None
 
 
 def has_plain_commas(text: str) -> bool:
@@ -98,8 +115,7 @@ def parse_vector(text: str) -> NDArray[Any]:
         return packed
     if call := _CALL.fullmatch(text):
         text = call[1]
-    if "np." in text:
-        text = _NUMPY_SCALAR.sub(r"\1", text)
+    text = without_numpy_types(text)
     for _ in range(2):  # A batch of one vector has two pairs.
         text = text[1:-1].strip() if text[:1] + text[-1:] in BRACKETS else text
     return np.array([parse_number(field) for field in _fields(text)])
@@ -130,4 +146,19 @@ def _from_base64(text: str) -> NDArray[Any] | None:
         return None
     if not data or len(data) % 4 or (len(text) < 32 and is_number(text)):
         return None
-    return np.frombuffer(data, "<f4")
+    vector = np.frombuffer(data, "<f4")
+    if could_be_float64(vector):
+        raise InvalidInput(
+            ": the base64 holds float64 numbers, and only float32 is read. "
+            "Encode .astype('float32'), or save a list of numbers."
+        )
+    return vector
+
+
+def could_be_float64(vectors: NDArray[Any]) -> bool:
+    """As two float32s, a float64 is noise of any magnitude and then a number near 1."""
+    if vectors.shape[-1] % 2:
+        return False
+    noise, tops = np.abs(vectors[..., ::2]), np.abs(vectors[..., 1::2])
+    is_wild = (noise > 1e15).any() and ((noise > 0) & (noise < 1e-15)).any()
+    return bool(is_wild and (((tops > 1e-3) & (tops < 16)) | (tops == 0)).all())

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from rankproof.contract import Id, InvalidInput
 from rankproof.files import names
-from rankproof.files.batch import Batch, Scan, cells, is_blank
+from rankproof.files.batch import INDEX, Batch, Scan, cells, is_blank
 from rankproof.files.formats import list_shards, read_batches
 from rankproof.files.hit_lists import flattened, is_nested
-from rankproof.files.ids import clean_ids, kind_of, plain_ids
+from rankproof.files.ids import batch_ids, clean_ids, kind_of, plain_ids
 from rankproof.files.matrices import to_numbers
 from rankproof.files.options import DEFAULTS, ReadOptions
 from rankproof.files.sources import Source, explained
@@ -68,11 +68,14 @@ class _Hits:
         owners = np.repeat(numbers, [length for _, length in runs])
         ids, (ranks, _) = _ids(table, "id"), _numbers(table, "rank")
         values, blank = _numbers(table, "score")
-        scores = (np.where(blank, None, values) if blank.any() else values).tolist()
-        if not all(ids) and None in ids:
-            filled = np.array([item is not None for item in ids])
-            for row in np.flatnonzero(~filled & ~np.isnan(values))[:1].tolist():
-                raise InvalidInput(f"{table.place(row)}: there is a score, but no id.", 4)
+        scores = np.ma.array(values, mask=blank).tolist() if blank.any() else values.tolist()
+        filled = np.ones(len(ids), bool) if all(ids) else _is_given(ids)
+        for row in np.flatnonzero(~filled & ~np.isnan(values))[:1].tolist():
+            raise InvalidInput(f"{table.place(row)}: there is a score, but no id.", 4)
+        if not np.isnan(ranks).all():
+            for row in np.flatnonzero(filled & np.isnan(ranks))[:1].tolist():
+                raise InvalidInput(f"{table.place(row)}: the rank is missing, but others have one.")
+        if not filled.all():
             owners, ranks = owners[filled], ranks[filled]
             ids, scores = list(compress(ids, filled)), list(compress(scores, filled))
         self._owners.append(owners)
@@ -110,9 +113,11 @@ def _as_rows(batch: Batch, start: int, options: ReadOptions) -> tuple[Batch, boo
             "Name it with --id-column."
         )
     score = names.find(others, names.SCORES, names.SCORE_ALIASES)
-    nested = is_nested(batch, hit)
+    nested = is_nested(batch, hit, query)
     if nested and query is None:
         query = names.find((name for name in others if name != hit), names.IDS["corpus"][0])
+    if query is None and INDEX in columns and batch_ids(batch, INDEX).kind != "counter":
+        query = INDEX
     if not nested and query is None:
         raise InvalidInput(f": none of its columns ({names.listed(columns)}) is query_id.")
     found = {"query_id": query, "id": hit, "score": score, "rank": names.find(others, names.RANKS)}
@@ -151,7 +156,7 @@ def _numbers(table: Batch, name: str) -> tuple[NDArray[np.float64], NDArray[np.b
         return np.full(table.size, np.nan), np.ones(table.size, bool)
     column, blank = table.columns[name], np.zeros(table.size, bool)
     if isinstance(column, list) and set(map(type, column)) <= {float, NoneType}:
-        return np.array(column, float), np.equal(np.array(column, object), None)
+        return np.array(column, float), ~_is_given(column)
     matrix, faults = to_numbers(table, [name])
     values = cells(column) if faults else []
     for row, fault in faults.items():
@@ -159,6 +164,10 @@ def _numbers(table: Batch, name: str) -> tuple[NDArray[np.float64], NDArray[np.b
             raise InvalidInput(f"{table.place(row)}, {name}{fault.args[0]}")
         blank[row] = True
     return np.where(blank, np.nan, matrix[:, 0].astype(float)), blank
+
+
+def _is_given(values: list[Any]) -> NDArray[np.bool_]:
+    return np.array([value is not None for value in values], bool)
 
 
 def _one_type(ids: list[Any], untyped: bool) -> list[Any]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO, Any
 
 import numpy as np
@@ -81,7 +81,7 @@ def named_arrays(arrays: Mapping[str, Array], scan: Scan) -> Iterator[Batch]:
         return array_batches({to: arrays[name] for to, name in chosen.items() if name}, scan)
     main = _vector_array(arrays, scan)
     columns = {"vector": _as_matrix(arrays[main], scan)}
-    lists = {name: array for name, array in arrays.items() if len(array.shape) == 1}
+    lists = {name: _flat(array) for name, array in arrays.items() if array.shape[1:] in ((), (1,))}
     lists.pop(main, None)
     ids = _id_array(lists, arrays, scan)
     if ids:
@@ -91,6 +91,10 @@ def named_arrays(arrays: Mapping[str, Array], scan: Scan) -> Iterator[Batch]:
         if aligned and array.readable and names.key(name) not in names.KNOWN:
             columns[name] = array
     return array_batches(columns, scan)
+
+
+def _flat(array: Array) -> Array:
+    return replace(array, shape=array.shape[:1], read=lambda *rows: array.read(*rows).ravel())
 
 
 def _vector_array(arrays: Mapping[str, Array], scan: Scan) -> str:

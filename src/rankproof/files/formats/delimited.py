@@ -7,7 +7,14 @@ from itertools import chain
 
 from rankproof.contract import InvalidInput
 from rankproof.files.batch import Batch, Column, Scan
-from rankproof.files.formats.dialect import Dialect, Record, find_dialect, records, rejoined
+from rankproof.files.formats.dialect import (
+    DECORATION,
+    Dialect,
+    Record,
+    find_dialect,
+    records,
+    rejoined,
+)
 from rankproof.files.formats.text import split_lines, text_chunks
 from rankproof.files.options import worth_arrow
 from rankproof.files.threads import map_ahead
@@ -100,4 +107,4 @@ def _split_any(
 
 
 def _is_comment(row: Record, width: int) -> bool:
-    return len(row) == 1 < width and row[0].startswith("#")
+    return len(row) == 1 < width and (row[0][:1] == "#" or bool(DECORATION.fullmatch(row[0])))

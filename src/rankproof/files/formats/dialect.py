@@ -11,7 +11,7 @@ from typing import NamedTuple
 from rankproof.contract import InvalidInput
 from rankproof.files import names
 from rankproof.files.batch import INDEX
-from rankproof.files.numerals import is_number, is_whole, looks_like_vector
+from rankproof.files.numerals import counts_up, is_bare_list, is_number, is_whole, looks_like_vector
 from rankproof.files.options import MAX_COLUMNS, MAX_ROW_BYTES, ReadOptions
 
 _HEAD_RECORDS = 40
@@ -20,8 +20,10 @@ _CLOSERS = {"[": "]", "{": "}", "(": ")"}
 _BRACKETED = re.compile(
     r"(?:array\(|tensor\(|\[)?(?:\[[^\[\]]*\]|\{[^{}]*\}|\([^()]*\))(?:\]|[^\[\]]*\))?"
 )
-_NUMERALS = re.compile(r"[-+0-9.eE, \n]*")
+_NUMERALS = re.compile(r"[-+0-9.eE, \n]*(?<!,)")
 _UNNAMED = re.compile(r"(?:Unnamed: [0-9.]+|index)?")
+DECORATION = re.compile(r"```\w*|\([0-9]+ rows?\)|-+\+[-+]+")
+"""What Markdown and psql put around a table."""
 
 Record = list[str]
 
@@ -85,8 +87,12 @@ def find_dialect(lines: list[str], delimiters: str, options: ReadOptions) -> Dia
         return Dialect(delimiter, columns, head[position].start, headerless=True)
     header, *below = rows[position:]
     quoted = all(lines[record.start].startswith('"') for record in head[position:])
-    if quoted and below and all(len(row) == len(header) + 1 for row in below):
-        header = ["", *header]  # R quotes its row names, and gives them no header cell.
+    if (
+        (quoted or counts_up(header))
+        and below
+        and all(len(row) == len(header) + 1 for row in below)
+    ):
+        header = ["", *header]  # R, and pandas with spaces, give row names no header cell.
     return Dialect(delimiter, _column_names(header, below), head[position].end, headerless=False)
 
 
@@ -98,7 +104,7 @@ def _head(lines: list[str], delimiter: str) -> list[_Spanned]:
             size += sum(map(len, lines[start:end]))
             while cells and not cells[-1].strip():
                 cells.pop()
-            if cells:
+            if cells and not (len(cells) == 1 and DECORATION.fullmatch(cells[0])):
                 head.append(_Spanned(start, end, cells))
             start = end
             if len(head) == _HEAD_RECORDS or (size > _HEAD_BYTES and len(head) > 4):
@@ -129,7 +135,7 @@ def _usual_width(rows: list[Record]) -> int:
 
 def _find_start(rows: list[Record], options: ReadOptions) -> tuple[int, bool]:
     """Where the table starts below any title, and whether that row is a header."""
-    has_values = [any(is_number(c) or looks_like_vector(c) for c in row) for row in rows]
+    has_values = [any(map(_is_value, row)) for row in rows]
     width = _usual_width([row for row in rows if len(row) > 1] or rows)
     asked = {options.id_column, options.vector_column}
     full = len(rows)  # The first row that is surely data.
@@ -138,10 +144,10 @@ def _find_start(rows: list[Record], options: ReadOptions) -> tuple[int, bool]:
         known = sum(_is_known(cell) or cell.strip() in asked for cell in row)
         if not has_values[position]:
             labelled |= len(row) >= width
-            last_label = has_values[position + 1 : position + 2] != [False]
+            last_label = has_values[position + 1 : position + 2] != [False] or not any(has_values)
             if known >= min(2, width) or (known and len(row) >= width and last_label):
                 return position, True
-        elif not labelled and _counts_up(row) and _is_numbered_header(rows[position:], options):
+        elif not labelled and _is_numbered_header(rows[position:], options):
             return position, True
         elif len(row) >= width:
             full = min(full, position)
@@ -157,16 +163,17 @@ def _find_start(rows: list[Record], options: ReadOptions) -> tuple[int, bool]:
     return has_values.index(True), False
 
 
-def _counts_up(cells: Record) -> bool:
-    """Whether the numbers among the cells are 0, 1, 2... or 1, 2, 3..., as column names are."""
-    numbers = [cell.strip() for cell in cells if is_number(cell)]
-    runs = (list(map(str, range(first, first + len(numbers)))) for first in (0, 1))
-    return len(numbers) > 1 and numbers in runs
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or looks_like_vector(cell) or is_bare_list(cell)
 
 
 def _is_numbered_header(rows: list[Record], options: ReadOptions) -> bool:
     """pandas names columns 0, 1, 2..., which could also be a vector."""
     row = rows[0]
+    if row[-1] == "0" and len(row) <= 2 and len(rows) > 1 and looks_like_vector(rows[1][-1]):
+        return True  # A series of vectors.
+    if not counts_up([cell.strip() for cell in row if is_number(cell)]):
+        return False
     labels = [cell.strip() for cell in row if not is_number(cell)]
     if any(_UNNAMED.fullmatch(name) or (len(name) > 1 and _is_known(name)) for name in labels):
         return True

@@ -32,6 +32,8 @@ def read_hdf5(scan: Scan) -> Iterator[Batch]:
                 arrays[name] = _array(file, node, scan)
 
         store.visititems(note)  # Follows no link out of the file.
+        if len({name.rpartition("/")[0] for name in arrays}) == 1:  # All are in one group.
+            arrays = {name.rpartition("/")[2]: array for name, array in arrays.items()}
         if scan.options.role == "results" and "neighbors" in arrays:
             arrays = _ground_truth(arrays, _attribute(store, "distance"), scan)
         yield from named_arrays(arrays, scan)

@@ -1,5 +1,6 @@
 """JSON Lines and JSON documents, told apart by their content."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
@@ -20,6 +21,7 @@ from rankproof.files.formats.json_values import (
 from rankproof.files.formats.records import is_embedding, record_batch
 from rankproof.files.formats.text import text_chunks
 from rankproof.files.ids import kind_of
+from rankproof.files.numerals import counts_up
 from rankproof.files.options import MAX_DOCUMENT_BYTES, MAX_JSON_ROW_BYTES, worth_arrow
 from rankproof.files.sources import suffixes
 
@@ -108,6 +110,11 @@ def _read_object(top: dict[str, Any], document: bytearray, scan: Scan) -> Iterat
     own = names.find(tables, names.ARRAYS.get(options.role, frozenset()))
     essential = names.RESULT_QUERIES[0] | {"query"} if results else names.HOLDING_VECTORS
     marks = [name for name in top if names.key(name) in essential or name == options.vector_column]
+    bare = [name for name in ([own] if own else tables) if isinstance(firsts[name], list)]
+    if len(bare) == 1 and not marks and not results:
+        plain = () if own and options.role == "queries" else names.IDS["corpus"]
+        if ids := names.find(lists, names.ARRAY_IDS.get(options.role, frozenset()), *plain):
+            return _read_columns({"id": lists[ids], "vector": lists[bare[0]]}, "vector", scan)
     if own or (wrapped and not (results and marks)):
         return _read_rows(lists[own or wrapped[0]], scan)
     if len(lists) == len(tables) == 1 and not results:
@@ -139,10 +146,22 @@ def _read_record(record: dict[str, Any], main: str, scan: Scan) -> Iterator[Batc
     return _read_rows([r | {INDEX: convert(at)} for r, at in zip(rows, labels, strict=True)], scan)
 
 
+def _refuse_either_way(keys: list[str], first: Any) -> None:
+    """pandas saves a matrix as a map of maps, by column unless it is asked to go by row."""
+    is_numbered = isinstance(first, dict) and len(first) > 1 and all(map(str.isdecimal, first))
+    if is_numbered and counts_up([re.sub(r".*\D", "", key) for key in keys]):
+        raise InvalidInput(
+            f": its keys ({names.listed(keys)}) could be ids or dimensions. Pass --vector-column "
+            "'*' if they are ids. If not, save it again with orient='split'."
+        )
+
+
 def _read_map(top: dict[str, Any], document: bytearray, scan: Scan) -> Iterator[Batch]:
     """Keys can only be text, so "12" may be the integer."""
     check_keys_differ(document)
     keys, members = list(top), list(top.values())
+    if members and scan.options.role != "results" and not scan.options.vector_column:
+        _refuse_either_way(keys, value(members[0]))
     for span in spans(members):
         pairs = zip(keys[span], map(value, members[span]), strict=True)
         if scan.options.role == "results":

@@ -67,4 +67,5 @@ def _embeddings(response: dict[str, Any]) -> list[dict[str, Any]]:
     data = response.get("data")
     if not isinstance(data, list) or not all(map(is_embedding, data)):
         return []
-    return sorted(data, key=lambda row: row["index"])
+    ordered = sorted(data, key=lambda row: row["index"])
+    return [{"embedding": row["embedding"]} for row in ordered]

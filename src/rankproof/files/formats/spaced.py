@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, islice, takewhile
+from itertools import chain, filterfalse, islice, takewhile
 
 from rankproof.contract import InvalidInput
 from rankproof.files import names
@@ -12,22 +12,25 @@ from rankproof.files.formats.delimited import read_delimited
 from rankproof.files.formats.text import split_lines, text_chunks
 from rankproof.files.formats.trec import is_trec, read_trec
 from rankproof.files.layout import starts_with_ids
-from rankproof.files.numerals import is_number
+from rankproof.files.numerals import counts_up, is_number
 from rankproof.files.options import ROW_NUMBERS
 
 _SNIFFED = 1 << 12
+_COMMENT = re.compile(r"#(?:[ \t]|.*[^0-9\s]\s*$)")
 _FIELD = re.compile(r"[^ \t]+")  # A word may hold other white space, such as U+00A0.
 
 
 def read_spaced(scan: Scan) -> Iterator[Batch]:
     chunks = text_chunks(scan.path)
     head = next(chunks, "")
-    lines = islice(filter(str.strip, split_lines(head)), SAMPLE_ROWS)
-    sample = [_FIELD.findall(line, 0, 1 << 20) for line in lines if not _is_comment(line)]
+    filled = filter(str.strip, split_lines(head))
+    lines = islice(filterfalse(_COMMENT.match, filled), SAMPLE_ROWS)
+    sample = [_FIELD.findall(line, 0, 1 << 20) for line in lines]
     role = scan.options.role
     if not sample:
         return
-    if role == "results" and any(map(is_trec, sample)):
+    has_header = names.key(sample[0][0]) in names.KNOWN and not is_trec(sample[0])
+    if role == "results" and 2 * sum(map(is_trec, sample)) >= len(sample) and not has_header:
         yield from read_trec(chain([head], chunks))
     elif role in ("results", "log") or _is_table(head[:_SNIFFED], sample):
         yield from read_delimited(scan, "\t,;| ")
@@ -37,10 +40,15 @@ def read_spaced(scan: Scan) -> Iterator[Batch]:
 
 def _is_table(head: str, sample: list[list[str]]) -> bool:
     """Spreadsheets save their tables as .txt too."""
-    first = sample[0]
-    titled = len(first) > 1 and names.key(first[0]) in names.KNOWN and not is_number(first[-1])
+    first, wider = sample[0], len(sample[min(1, len(sample) - 1)]) - len(sample[0])
+    known = len(first) > 1 and names.key(first[0]) in names.KNOWN
+    wordy = wider in (0, 1) and not any(map(is_number, first))
+    named = wordy or (known and not is_number(first[-1]))
+    numbered = first[known] == "0" and counts_up(first[known:]) and (known or wider == 1)
+    commas = all(len(fields) > 1 and fields[-2].endswith(",") for fields in sample)
     spaced = sum(len(fields) > 1 and all(map(is_number, fields[1:][-2:])) for fields in sample)
-    return titled or 2 * spaced < len(sample) or ("\t" in head and " " not in head)
+    tabs = "\t" in head and " " not in head
+    return named or numbered or commas or tabs or 2 * spaced < len(sample)
 
 
 def _read_words(chunks: Iterator[str], sample: list[list[str]], scan: Scan) -> Iterator[Batch]:
@@ -52,7 +60,8 @@ def _read_words(chunks: Iterator[str], sample: list[list[str]], scan: Scan) -> I
     count, header_pending = 0, bool(promised)
     for chunk in chunks:
         lines = [line.strip(" ") for line in split_lines(chunk.replace("\t", " "))]
-        lines = [line for line in lines if line.strip() and not _is_comment(line)][header_pending:]
+        lines = [line for line in lines if line.strip() and not _is_comment(line, labelled, dim)]
+        lines = lines[header_pending:]
         count, header_pending = count + len(lines), False
         if labelled:
             pairs = [_split_word(line, dim) for line in lines]
@@ -70,9 +79,12 @@ def _is_row(fields: list[str]) -> bool:
     return is_number(fields[-1])
 
 
-def _is_comment(line: str) -> bool:
+def _is_comment(line: str, labelled: bool, dim: int) -> bool:
     """The word "#" has a vector too."""
-    return line[0] == "#" and not is_number(line.rsplit(maxsplit=1)[-1])
+    if line[0] != "#" or not labelled:
+        return line[0] == "#"
+    fields = line.split()
+    return not is_number(fields[-1]) or (fields[0] == "#" and len(fields) != 1 + dim)
 
 
 def _word2vec_header(sample: list[list[str]]) -> tuple[int, int] | None:

@@ -21,7 +21,8 @@ _LARGEST_STEP = 0x7F7FFFFF  # The bits of the largest float32.
 
 
 def is_trec(fields: list[str]) -> bool:
-    return len(fields) == _FIELDS and fields[3].isdecimal() and is_number(fields[4])
+    fits = len(fields) == _FIELDS and fields[3].isdecimal() and is_number(fields[4])
+    return fits and (fields[1] == "0" or not all(map(is_number, fields)))
 
 
 def read_trec(chunks: Iterator[str]) -> Iterator[Batch]:
