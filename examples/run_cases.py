@@ -28,7 +28,8 @@ class FunctionStore:
         self.items = [item for item in self.items if item[0] not in gone]
 
     def search(self, query, k, **options):
-        return list(self.function(query, list(self.items), k, **options))
+        hits = self.function(query, list(self.items), k, **options)
+        return [(item_id, float(score)) for item_id, score in hits]
 
 
 def fault_in(hits, k, answer, sign):
@@ -70,7 +71,8 @@ def perform(step, store, padding):
     if "allowed" in step:
         options["allowed"] = step["allowed"]
     if size:
-        return [[hit for at in range(0, k, size) for hit in store.search(query, size, offset=at)]]
+        pages = (store.search(query, size, offset=at, **options) for at in range(0, k, size))
+        return [[hit for page in pages for hit in page]]
     return [store.search(query, k, **options)]
 
 

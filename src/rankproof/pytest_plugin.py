@@ -34,7 +34,7 @@ def suite(
     def test(request: pytest.FixtureRequest, check: Any) -> None:
         if not sessions:
             stack = ExitStack()
-            stack.callback(lambda: sessions and _warn(sessions.pop().notes))
+            stack.callback(_end, sessions)
             request.node.parent.addfinalizer(stack.close)
             sessions.append(stack.enter_context(open_session(subject, chosen)))
         result = sessions[0].run(check)
@@ -54,7 +54,7 @@ def suite(
     return tests
 
 
-def _warn(notes: set[str]) -> None:
+def _end(sessions: list[Any]) -> None:
     with warnings.catch_warnings(action="always"):  # A note is no failure, even under -W error.
-        for note in sorted(notes):
+        for note in sorted(sessions.pop().notes) if sessions else ():
             warnings.warn(f"rankproof: {note}", stacklevel=1)

@@ -1,6 +1,7 @@
 """Engines that are passed as objects, that break as they load, or that hang on some input only."""
 
 import os
+import subprocess
 import sys
 import threading
 import time
@@ -95,3 +96,17 @@ def test_a_hang_on_the_users_data_quotes_nothing_of_it(tmp_path):
     (result,) = rp.check(engine, data=[[4242.0, 1]], only="data-matches-exact", timeout=1).checks
     assert "no answer in time" in result.witness.message
     assert "4242" not in str(result.witness)
+
+
+def test_the_pytest_helper_outlives_a_segfault_and_notes_noise(tmp_path):
+    (tmp_path / "test_search.py").write_text(
+        "import ctypes, rankproof\nfrom rankproof.pytest_plugin import suite\n"
+        "def search(query, items, k):\n"
+        "    print('searching')\n"
+        "    return ctypes.string_at(0) if k == 0 else rankproof.search(query, items, k)\n"
+        "test_search = suite(search, only='directions,k-zero')\n"
+    )
+    command = [sys.executable, "-m", "pytest", "-q", "-W", "error::UserWarning"]
+    output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+    assert "1 failed, 1 passed, 2 warnings" in output
+    assert "signal 11" in output

@@ -1,18 +1,12 @@
-import math
 import subprocess
 import sys
-from fractions import Fraction
 
-import numpy as np
 import pytest
 
 import rankproof as rp
 from rankproof.checks import CHECKS
-from rankproof.checks.plan import Plan
-from rankproof.engines import Traits
-from rankproof.exports.exact_vectors import ExactDraw
+from tests.checks.scale_mutants import MUTANTS
 from tests.checks.sound import SOUND
-from tests.checks.store_mutants import MUTANTS
 from tests.exports.running import EXAMPLES, failures, suite
 
 LIVE_ONLY = {
@@ -21,7 +15,7 @@ LIVE_ONLY = {
     "data-matches-exact",
     "data-ties-follow-id",
 }
-BELOW_FLOAT32 = ["snaps-to-one", "snaps-to-zero", "tiny-is-zero", "finite-by-sum"]
+BELOW_FLOAT32 = ["sorts-in-float32", "snaps-to-zero", "tiny-is-zero", "finite-by-sum"]
 
 
 def target_of(engine):
@@ -50,7 +44,7 @@ def test_a_sound_engine_passes(name):
     assert failures(SOUND[name], **target_of(SOUND[name])) == {}
 
 
-def test_a_sound_engine_passes_with_too_few_dimensions_for_exact_vectors():
+def test_a_sound_engine_passes_in_few_dimensions():
     assert failures(SOUND["sequential32"], dim=3) == {}
 
 
@@ -68,9 +62,9 @@ def test_nearly_every_mutant_of_the_live_suite_is_caught():
         target = target_of(engine)
         if not (failures(engine, mutant.check, **target) or failures(mutant.make(), **target)):
             missed.append(name)
-    assert tried > 80
-    # A few can't be static: they strike at a float64 step, or at one inexact tie in 1,000.
-    assert len(missed) <= 0.05 * tried, missed
+    assert tried > 110
+    # These need one inexact tie in 1,000, a float64 step, or the same list object twice.
+    assert set(missed) <= {"rare-tie-swap", "threshold-slack", "caches-by-identity"}
 
 
 def test_a_refused_write_must_spare_the_earlier_rows():
@@ -98,18 +92,6 @@ def test_an_engine_that_refuses_everything_fails():
 def test_ids_and_kinds_are_those_of_check():
     exported = {check["id"]: check["kind"] for check in suite()["checks"] if check["cases"]}
     assert exported == {check.id: check.kind for check in CHECKS if check.id not in LIVE_ONLY}
-
-
-@pytest.mark.parametrize("dim", [6, 7, 8, 33, 384, 16_384])
-def test_drawn_vectors_score_without_rounding_in_float32(dim):
-    query, *others = ExactDraw(Plan(Traits(name="")), "any").vectors(12, dim).astype(np.float32)
-    for other in others:
-        lengths = [Fraction(math.hypot(*vector)) for vector in (query, other)]
-        true = Fraction(math.fsum(query.astype(float) * other)) / lengths[0] / lengths[1]
-        scaled = [vector / abs(vector).max() for vector in (query, other)]
-        left, right = (vector / np.sqrt(vector @ vector) for vector in scaled)
-        at_the_end = query @ other / np.sqrt((query @ query) * (other @ other))
-        assert float(np.cumsum(left * right)[-1]) == float(at_the_end) == true
 
 
 def test_the_command_and_the_example_runner(cli, tmp_path):

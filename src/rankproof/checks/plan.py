@@ -107,7 +107,7 @@ class Draw:
 
     def edited(self, vector: Vector, place: int) -> Vector:
         """`vector`, with a clear change in one element."""
-        return vector + (np.arange(len(vector)) == place)
+        return np.where(np.arange(len(vector)) == place, vector + 1, vector)
 
     def near(self, vector: Vector, count: int, spread: float) -> Matrix:
         noise = self.random.standard_normal((count, len(vector))) / np.sqrt(len(vector))

@@ -33,12 +33,12 @@ COPY_TOOK_OVER = (
 def pickles(engine: Any) -> Iterator[bytes]:
     """First with the globals of its own module as they are now, and then to be imported afresh."""
     module = sys.modules.get(getattr(engine, "__module__", ""))
-    for by_value in (True, False) if module else (False,):
+    for by_value in (module, None) if module else (None,):
         pickled = None
         with suppress(Exception), ExitStack() as stack:  # Pickling runs the user's code.
-            if by_value and module.__name__ not in cloudpickle.list_registry_pickle_by_value():
-                cloudpickle.register_pickle_by_value(module)
-                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+            if by_value and by_value.__name__ not in cloudpickle.list_registry_pickle_by_value():
+                cloudpickle.register_pickle_by_value(by_value)
+                stack.callback(cloudpickle.unregister_pickle_by_value, by_value)
             pickled = cloudpickle.dumps(engine)
         if pickled:
             yield pickled

@@ -14,7 +14,7 @@ from rankproof.judging.tolerance import EPSILON
 
 _STEPS_PAST_TOLERANCE = 16
 """Per dimension. That far off, a hit on the wrong side of the threshold is a wrong result."""
-_SMALLEST_SIZE = 2.0**-20
+SMALLEST_SIZE = 2.0**-20
 """Steps around a score of zero are those at this size, since a CPU may flush subnormals."""
 
 
@@ -79,7 +79,7 @@ def _judge_edge(
 
 def _neighbours(trial: Trial, score: float, steps: int) -> tuple[float, float]:
     precision = trial.plan.precision
-    size = max(abs(score), abs(trial.traits.scale.offset), _SMALLEST_SIZE)
+    size = max(abs(score), abs(trial.traits.scale.offset), SMALLEST_SIZE)
     if precision == "float64":
         step = math.ulp(size)
     elif precision == "float32":

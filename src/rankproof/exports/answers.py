@@ -10,7 +10,6 @@ from rankproof.checks.cases import Search
 from rankproof.checks.findings import Breach
 from rankproof.checks.model import Model
 from rankproof.contract import Id, direction
-from rankproof.exports.exact_vectors import scores_exactly
 from rankproof.exports.schema import Answer, Expected
 from rankproof.judging import Tolerance
 
@@ -43,7 +42,7 @@ def expected_answer(
     answer = Answer([], 0, [], Breach.TIE_ORDER in rules)
     for rank, row in enumerate(rows):
         must, may = row.worst >= cut, row.best >= cut
-        if is_sharp and scores_exactly(model.metric, search.query, model.items[row.id], row.true):
+        if is_sharp:
             may = row.true >= cut
             must = row.true > cut or (may and Breach.EXCLUSIVE in rules)
         must |= Breach.EXCLUSIVE in rules and cut == loosest  # No score may fall short of -1.
@@ -61,6 +60,15 @@ def expected_answer(
         elif may:
             answer.near_misses.append(Expected(row.id, sign * row.true + 0.0, low, high))
     return answer
+
+
+def without_scores(answer: Answer, model: Model, rules: Collection[Breach]) -> Answer:
+    """Asks only for the number of hits and, if that is the rule, for scores within their range."""
+    low, high = -_LARGEST, _LARGEST
+    if Breach.OUT_OF_RANGE in rules:
+        low, high = (-1, 1) if model.metric == "cosine" else (0, high)
+    possible = [Expected(hit.id, None, low, high) for hit in answer.hits + answer.near_misses]
+    return Answer([], answer.fewest, possible)
 
 
 def tolerate_invalid_item(answer: Answer, model: Model, search: Search, bad_id: Id) -> None:

@@ -19,7 +19,7 @@ class Item(msgspec.Struct):
 class Expected(msgspec.Struct, omit_defaults=True):
     id: Id
     score: float | None
-    """None for an invalid item, which has no true score."""
+    """None where no score is expected: for an invalid item, or where only the range matters."""
     low: float
     high: float
     optional: bool = False

@@ -10,22 +10,28 @@ from rankproof.checks.cases import BadSearch, BadUpsert, Batch, Pages, Search, T
 from rankproof.checks.findings import Breach
 from rankproof.checks.model import Model
 from rankproof.checks.plan import Plan
-from rankproof.contract import Id, Vector, direction
+from rankproof.checks.thresholds import SMALLEST_SIZE
+from rankproof.contract import Id, Vector
 from rankproof.engines.wire import number
-from rankproof.exports.answers import expected_answer, tolerate_invalid_item
-from rankproof.exports.exact_vectors import scores_exactly
+from rankproof.exports.answers import expected_answer, tolerate_invalid_item, without_scores
+from rankproof.exports.exact_vectors import bits_of
+from rankproof.exports.exactness import is_exact
 from rankproof.exports.schema import Answer, Item, Numbers, Step
 from rankproof.judging import Tolerance
 
 ABOUT_REFUSALS = {Breach.ACCEPTED, Breach.REFUSED_EXTREME}
-_SMALLEST_SIZE = 2.0**-20
-"""Steps around a score of zero are those at this size, since a CPU may flush subnormals."""
 
 
 class Translator:
-    """Follows one store. `rules` are the check's part of the contract: none for a result check."""
+    """Follows one store, and leaves out each search that would expect an inexact score.
+
+    `rules` are the check's part of the contract: none for a result check.
+    """
 
     def __init__(self, plan: Plan, dim: int, rules: Sequence[Breach]) -> None:
+        self._scored = plan.scored
+        self._bits = bits_of(plan.precision)
+        self._score_range = plan.traits.score_range
         self._model = Model(plan.traits.metric)
         self._tolerance = Tolerance(plan.traits.metric, dim, plan.precision)
         self._rules = rules
@@ -40,20 +46,23 @@ class Translator:
                 self._model.delete(ids)
                 yield Step("delete", ids=ids)
             case Search(k=k) if k or Breach.K_ZERO in self._rules:
-                yield self._search(step)
+                yield from self._search(step)
             case Batch(queries, k, threshold=None):
                 distinct = list({query.tobytes(): query for query in queries}.values())
                 batch = Step("search_many", queries=list(map(_numbers, distinct)), k=k)
                 batch.batch_size = len(queries)
-                batch.answers = [self._answer(Search(query, k)) for query in distinct]
-                yield batch
-            case Pages(query, size, count):
-                pages = min(count, -(-len(self._model.items) // size))
-                paged = self._search(Search(query, size * pages))
-                paged.page_size, paged.refusal = size, None
-                yield paged
+                answers = [self._answer(Search(query, k)) for query in distinct]
+                batch.answers = [answer for answer in answers if answer]
+                if all(answers):
+                    yield batch
+            case Pages(query, size, count, threshold, allowed):
+                pages = min(count, -(-self._model.eligible(allowed) // size))
+                for paged in self._search(Search(query, size * pages, threshold, allowed)):
+                    paged.page_size, paged.refusal = size, None
+                    yield paged
             case Thresholds(query):
-                yield from map(self._search, self._at_exact_scores(query))
+                for search in self._at_scores(query):
+                    yield from self._search(search)
             case BadSearch(beside=None):
                 bad = self._request(Search(step.query, step.k, step.threshold))
                 bad.flaw, bad.refusal, bad.finite = step.what, "allowed", not self._rules
@@ -63,38 +72,34 @@ class Translator:
             case BadUpsert():
                 yield from self._bad_write(step)
 
-    def _search(self, search: Search) -> Step:
+    def _search(self, search: Search) -> Iterator[Step]:
         step = self._request(search)
         is_above_count = search.k > self._model.eligible(search.allowed)
         if is_above_count and Breach.K_ABOVE_COUNT not in self._rules:
             step.refusal = "allowed"
         if self._judges_hits:
             step.answer = self._answer(search)
-        return step
+        if step.answer or not self._judges_hits:
+            yield step
 
-    def _answer(self, search: Search) -> Answer:
-        return expected_answer(self._model, search, self._tolerance, self._rules)
+    def _answer(self, search: Search) -> Answer | None:
+        model = self._model
+        answer = expected_answer(model, search, self._tolerance, self._rules)
+        if not self._scored:
+            return without_scores(answer, model, self._rules)
+        are_exact = (
+            is_exact(model.metric, search.query, model.items[hit.id], hit.score or 0.0, self._bits)
+            for hit in answer.hits + answer.near_misses
+        )
+        return answer if all(are_exact) else None
 
-    def _at_exact_scores(self, query: Vector) -> Iterator[Search]:
-        """Thresholds at each score that needs no rounding, and a float32 step to either side."""
-        metric, count = self._model.metric, len(self._model.items)
-        for score in sorted(
-            {
-                score
-                for item_id, score in self._model.truth(query, count, ()).scores.items()
-                if scores_exactly(metric, query, self._model.items[item_id], score)
-            }
-        ):
-            gap = float(np.spacing(np.float32(max(abs(score), _SMALLEST_SIZE))))
-            for threshold in (
-                (score - gap, score + gap) if Breach.BLURRED in self._rules else [score]
-            ):
-                if (
-                    abs(threshold) <= 1
-                    if metric == "cosine"
-                    else max(direction(metric), threshold) >= 0
-                ):
-                    yield Search(query, count, threshold)
+    def _at_scores(self, query: Vector) -> Iterator[Search]:
+        """Thresholds at each score, or a float32 step to either side."""
+        count, (low, high) = len(self._model.items), self._score_range
+        for score in sorted(set(self._model.truth(query, count, ()).scores.values())):
+            gap = float(np.spacing(np.float32(max(abs(score), SMALLEST_SIZE))))
+            cuts = (score - gap, score + gap) if Breach.BLURRED in self._rules else (score,)
+            yield from (Search(query, count, cut) for cut in cuts if low <= cut <= high)
 
     def _bad_write(self, step: BadUpsert) -> Iterator[Step]:
         """Whether the store takes the write or not, it ends up holding just the healthy items."""
@@ -114,6 +119,7 @@ class Translator:
             probe.refusal = "required" if Breach.ACCEPTED in self._rules else "allowed"
             if self._judges_hits and search.k and self._model.items and not is_repeated:
                 probe.answer = self._answer(search)
+            if probe.answer:
                 tolerate_invalid_item(probe.answer, self._model, search, bad_id)
             write.then.append(probe)
         if replaced is None:

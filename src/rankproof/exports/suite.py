@@ -8,12 +8,14 @@ import msgspec
 
 from rankproof.checks import CHECKS, Check, cases
 from rankproof.checks.catalog import THRESHOLD
+from rankproof.checks.families import edges, state
 from rankproof.checks.findings import Breach
-from rankproof.checks.plan import Plan
+from rankproof.checks.plan import Draw, Plan
 from rankproof.contract import MAX_DIM, InvalidInput, Metric, as_metric
 from rankproof.engines import Capability, Traits
 from rankproof.exports import schema
 from rankproof.exports.exact_vectors import ExactDraw
+from rankproof.exports.families import STAND_INS
 from rankproof.exports.steps import ABOUT_REFUSALS, Translator
 from rankproof.judging import Precision
 
@@ -54,18 +56,19 @@ def static_checks(target: Target) -> list[schema.Check]:
     if target.precision in ("float32", "float64"):
         rules |= _ABOUT_EXACT_SCORES
     tags = map(str, count())
-    return [
+    checks = (
         schema.Check(
             check.id, check.kind, check.promise, sorted(_cases(check, plan, tags), key=_size)
         )
         for check in CHECKS
         if not check.reason_to_skip(plan) and rules.issuperset(check.breaches)
-    ]
+    )
+    return [check for check in checks if check.cases]
 
 
 def _cases(check: Check, plan: Plan, tags: Iterator[str]) -> Iterator[schema.Case]:
     rules = check.breaches
-    for drawn in _drawn(check, plan):
+    for its_plan, drawn in _drawn(check, plan):
         if _ABOUT_TIES.intersection(rules) and not drawn.exact:
             continue
         case = cases.relabel(drawn, plan.traits.id_type, next(tags))
@@ -73,20 +76,25 @@ def _cases(check: Check, plan: Plan, tags: Iterator[str]) -> Iterator[schema.Cas
         if optional and rules == (Breach.REFUSED_EXTREME,):
             continue
         dim = plan.traits.dim or case.dim
-        for steps in _by_store(case, plan, rules):
+        for steps in _by_store(case, its_plan, rules):
             yield schema.Case(dim, dim - case.dim, _needs(steps, check), optional, steps)
 
 
-def _drawn(check: Check, plan: Plan) -> Iterator[cases.Case]:
-    """A function's cases and, to see what a bad write does to earlier rows, a store's."""
+def _drawn(check: Check, plan: Plan) -> Iterator[tuple[Plan, cases.Case]]:
+    """A function's cases and, to see what a write does to earlier rows, a store's."""
     store_plan = replace(plan, traits=msgspec.structs.replace(plan.traits, stateless=False))
     for family in check.families:
-        yield from family(ExactDraw(plan, family.__name__))
-        if check.kind == "result":
-            for case in family(ExactDraw(store_plan, family.__name__)):
-                kinds = [type(step) for step in case.steps]
-                if cases.BadUpsert in kinds[1:] and cases.Reopen not in kinds:
-                    yield case
+        name, exact_family = family.__name__, STAND_INS.get(family, family)
+        yield from ((plan, case) for case in exact_family(ExactDraw(plan, name)))
+        if family is edges.parallel_vectors and check.breaches:
+            # Only rounding can take a score out of range, so these cases expect no score at all.
+            unscored = replace(plan, scored=False)
+            yield from ((unscored, case) for case in family(Draw(plan, name)))
+        for case in () if check.breaches else exact_family(ExactDraw(store_plan, name)):
+            kinds = [type(step) for step in case.steps]
+            spoils_rows = cases.BadUpsert in kinds[1:] and cases.Reopen not in kinds
+            if spoils_rows or family is state.bulk_writes:
+                yield plan, case
 
 
 def _by_store(case: cases.Case, plan: Plan, rules: Sequence[Breach]) -> Iterator[list[schema.Step]]:
@@ -94,7 +102,7 @@ def _by_store(case: cases.Case, plan: Plan, rules: Sequence[Breach]) -> Iterator
     for _, run in groupby(case.steps, lambda step: isinstance(step, cases.Reopen)):
         translator = Translator(plan, case.dim, rules)
         steps = [static for step in run for static in translator.translate(step)]
-        while steps and steps[-1].op == "upsert" and not steps[-1].then:
+        while steps and steps[-1].k is None and not steps[-1].then:
             steps.pop()
         if steps:
             yield steps

@@ -182,7 +182,7 @@ def dimension_limit(draw: Draw) -> Iterator[Case]:
         return
     dim = min(draw.traits.max_dim, MAX_DIM)
     vectors = draw.patterns(2, dim)
-    vectors[:, -1] = 2
+    vectors[:, -3:] = 2
     yield Case(dim, [draw.fill(vectors), Search(vectors[0], 2)], extreme=True)
     dim = draw.traits.max_dim + 1
     vector = np.ones(dim)
