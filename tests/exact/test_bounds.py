@@ -24,7 +24,9 @@ def bounds_of(query, coding, codes, terms, height):
     uppers = np.zeros((TILE_ROWS, PANEL), np.float32)
     states = np.zeros(1, scan.STATE)
     digits, centred = 1 if height == TILE_ROWS else 2, np.empty(len(frame.origin))
-    encoding.encode_query(query, frame, digits, centred, words[0], weights[0], states[0])
+    encoding.encode_query(
+        query, frame, digits, centred, centred[:0], words[0], weights[0], states[0]
+    )
     scratch = np.zeros(TILE_ROWS, np.float32), uppers, np.zeros(TILE_ROWS, np.int64)
     tile(
         frame.path, 0, height, 0, (codes, terms, words, weights, scratch[0], scratch[1], scratch[2])
@@ -91,6 +93,29 @@ def test_the_interval_is_nearly_reached_when_the_query_lies_along_the_residual(t
     merit = query @ item / np.linalg.norm(query)
     assert lowers[0] <= merit <= uppers[0]
     assert min(uppers[0] - merit, merit - lowers[0]) < 0.01 * (uppers[0] - lowers[0])
+
+
+@njit
+def finer_upper(query, coding, terms, finer, upper):
+    frame = encoding.Coding(*coding)
+    centred, coded = np.empty((2, len(frame.origin)))
+    words = np.zeros((2, len(centred) // 4 + 1), np.int32)
+    weights, state = np.zeros(len(terms), np.float32), np.zeros(1, scan.STATE)[0]
+    encoding.encode_query(query, frame, 2, centred, coded, words, weights, state)
+    return encoding.finer_upper(upper, terms, coded, state, finer, finer)
+
+
+@pytest.mark.parametrize("residual", [-0.5, -0.4376, -0.0001, 0.1249, 0.4999])
+def test_the_finer_bound_is_nearly_reached_when_every_element_is_rounded_down(tuned, residual):
+    item, query = np.full(1600, residual), np.ones(1600)
+    item[0], query[0] = 127, 0
+    query *= -1 if residual == -0.5 else 1
+    codes = Codes(0 * item[np.newaxis], "dot", 1)
+    codes.encode_all(item[np.newaxis], 1)
+    uppers, lowers, _ = bounds_of(query, codes.coding, codes.words[0], codes.terms[0], 1)
+    upper = finer_upper(query, codes.coding, codes.terms[0, :, 0], codes.finer[0], uppers[0])
+    merit = query @ item / np.linalg.norm(query)
+    assert lowers[0] <= merit <= upper < merit + 0.05
 
 
 @pytest.mark.parametrize("metric", METRICS)

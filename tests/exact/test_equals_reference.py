@@ -58,7 +58,7 @@ def test_any_floats(either_path, metric, data, dim, k):
 @pytest.mark.parametrize("digits", [1, 2])
 def test_each_cpu_path_and_dimension(each_cpu, monkeypatch, metric, dim, digits):
     """Signs make every code as large as it can be, which would show any saturation."""
-    monkeypatch.setattr("rankproof.exact.tuned._digits", lambda *_: digits)
+    monkeypatch.setattr("rankproof.exact.plans.digits", lambda *_: digits)
     count = 150 if dim < 100 else 70 if dim < 2000 else 5
     for family in ("signs", "gaussian"):
         vectors, queries = draw(family, dim, count, dim, 7, np.float32)
@@ -129,6 +129,18 @@ def best_rows(vectors, ids, query, rows, request):
     scores = pair_scores(query[np.newaxis], vectors, 0 * rows, rows, request.metric).tolist()
     names = [ids[row] for row in rows]
     return [(names[at], scores[at]) for at in reference.rank(scores, names, request)]
+
+
+@every_metric
+@pytest.mark.parametrize("family", ORDINARY)
+def test_long_vectors_before_and_after_they_outgrow_their_room(tuned, family, metric):
+    vectors, queries = draw(family, 4, 400, 1541, 8, np.float32)
+    index = rp.Index(vectors[:300], metric=metric)
+    for count in 300, 400:
+        index.upsert(enumerate(vectors[300:count], 300))
+        rows, request = np.arange(count), Request(metric, 20)
+        due = [best_rows(vectors, range(count), query, rows, request) for query in queries]
+        assert index.search_many(queries, 20) == due
 
 
 @every_metric

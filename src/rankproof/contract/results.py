@@ -48,7 +48,7 @@ class Results(Sequence[list[Hit]]):
 
     @cached_property
     def ids(self) -> NDArray[Any]:
-        return self._padded(self.flat_ids, None if self.flat_ids.dtype == object else -1)
+        return self._padded(self.flat_ids, None if self.flat_ids.dtype.hasobject else -1)
 
     @cached_property
     def scores(self) -> NDArray[np.float64]:
@@ -61,7 +61,7 @@ class Results(Sequence[list[Hit]]):
         return starts
 
     def _padded(self, flat: NDArray[Any], padding: Any) -> NDArray[Any]:
-        shape = len(self), int(self.counts.max(initial=0))
+        shape = len(self.counts), max(self.counts.tolist(), default=0)
         if len(flat) == math.prod(shape):
             return flat.reshape(shape)
         table = np.full(shape, padding, flat.dtype)

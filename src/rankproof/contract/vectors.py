@@ -1,5 +1,6 @@
 """Rules 1 to 3: the shape and the values of vectors."""
 
+import math
 import reprlib
 from collections.abc import Iterable, Mapping, Set
 from numbers import Integral, Real
@@ -28,8 +29,7 @@ def as_vector(
 ) -> NDArray[np.float64]:
     """One fully validated vector, as a new float64 array."""
     row = _as_row(vector, name, dim, max_dim).astype(np.float64)
-    # vdot is the cheapest test for the usual case, and doesn't warn when it overflows.
-    if not 0 < np.vdot(row, row) < np.inf:
+    if not _is_ordinary(row):
         check_values(row[np.newaxis], metric, lambda _: name)
     return row
 
@@ -66,7 +66,8 @@ def as_queries(
 ) -> Matrix:
     """A fully validated matrix of queries."""
     matrix = as_matrix(queries, "query {:,}".format, dim=dim, max_dim=max_dim)
-    check_values(matrix, metric, "query {:,}".format)
+    if len(matrix) != 1 or not _is_ordinary(matrix):
+        check_values(matrix, metric, "query {:,}".format)
     return matrix
 
 
@@ -119,6 +120,11 @@ def unit_rows(matrix: Matrix) -> NDArray[np.float64]:
         np.ldexp(rows, -exponents, out=rows)
         rows /= np.sqrt(np.square(rows).sum(axis=-1, keepdims=True))
     return rows
+
+
+def _is_ordinary(vector: Vector) -> bool:
+    """The cheapest proof that one vector is valid. vdot doesn't warn when it overflows."""
+    return 0 < float(np.vdot(vector, vector)) < math.inf
 
 
 def _as_row(vector: Any, where: str, dim: int | None, max_dim: int) -> Vector:

@@ -16,6 +16,7 @@ from rankproof.exact.kernels.tile import PANEL
 from rankproof.exact.scope import Rows
 from rankproof.exact.workers import run_all
 
+_FINER_FROM = 1536  # Dimensions.
 _ENCODE_BYTES = 2**20  # A block is still in the cache when it is encoded after being copied.
 
 
@@ -37,13 +38,22 @@ class Codes:
             cpu.item_offset,
             min(cpu.query_levels, (2**31 - 1) // (encoding.ITEM_LEVELS * dim)),  # Sums fit 32 bits.
         )
-        self.words = _panels(capacity, padded // 4 if len(frame.heavy) < dim else 0, np.int32)
+        words = padded // 4 if len(frame.heavy) < dim else 0
         terms = encoding.FIRST_HEAVY + len(frame.heavy) + len(frame.directions)
-        self.terms = _panels(capacity, terms, np.float32)
+        # Both at once would take too much memory.
+        has_finer = dim >= _FINER_FROM and not len(frame.directions)
+        self._depths = words, terms, padded // WIDTH if has_finer else 0
+        self._allocate(capacity)
         self.spread = frame.spread
-        self.row_bytes = 4 * (self.words.shape[1] + terms)
+        self.row_bytes = 4 * (words + terms)
         self.backwards = False  # Which way the last search went.
         self._last_filter: tuple[Rows | None, Any] = None, None
+
+    def _allocate(self, capacity: int) -> None:
+        words, terms, finer = self._depths
+        self.words = _panels(capacity, words, np.int32)
+        self.terms = _panels(capacity, terms, np.float32)
+        self.finer = np.zeros((len(self.words) * PANEL, finer), np.int32)
 
     def bit_set(self, rows: Rows) -> Rows:
         """A word for each panel, with a bit for each of `rows`. The last one is remembered."""
@@ -58,23 +68,23 @@ class Codes:
     def like(self, vectors: Matrix, threads: int) -> "Codes":
         """The codes of other vectors in the same frame, which saves fitting one."""
         other = copy.copy(self)
-        other.words, other.terms = (
-            _panels(len(vectors), panels.shape[1], panels.dtype)
-            for panels in (self.words, self.terms)
-        )
+        other._allocate(len(vectors))
         other.encode_all(vectors, threads)
         return other
 
     def update(self, vectors: Matrix, rows: Rows, capacity: int) -> None:
         if capacity > len(self.words) * PANEL:
-            self.words, self.terms = (
-                _extended(self.words, capacity),
-                _extended(self.terms, capacity),
-            )
+            before = self._arrays()
+            self._allocate(capacity)
+            for old, new in zip(before, self._arrays(), strict=True):
+                new[: len(old)] = old
         self._encode(vectors, rows)
 
+    def _arrays(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+        return self.words, self.terms, self.finer
+
     def _encode(self, vectors: Matrix, rows: Rows) -> int:
-        return encoding.encode_items(read_only(vectors), rows, self.coding, self.words, self.terms)
+        return encoding.encode_items(read_only(vectors), rows, self.coding, *self._arrays())
 
     def encode_all(self, vectors: Matrix, threads: int, source: Matrix | None = None) -> int:
         """Encode every row, first copying it from `source` if that is given.
@@ -102,9 +112,3 @@ def _panels(capacity: int, depth: int, dtype: Any) -> NDArray[Any]:
     shape = math.ceil(capacity / PANEL), depth, PANEL
     memory = np.zeros(math.prod(shape) + 16, dtype)
     return memory[-memory.ctypes.data % 64 // 4 :][: math.prod(shape)].reshape(shape)
-
-
-def _extended(panels: NDArray[Any], capacity: int) -> NDArray[Any]:
-    longer = _panels(capacity, panels.shape[1], panels.dtype)
-    longer[: len(panels)] = panels
-    return longer

@@ -20,6 +20,11 @@ class Scope(NamedTuple):
     """Per query, the signed score of the k-th hit found elsewhere. Worse hits may be left out."""
     progress: Progress | None = None
 
+    def for_rows(self, chosen: Rows) -> "Scope":
+        """The scope of a search of all of a copy of those rows."""
+        ranks = None if self.id_ranks is None else self.id_ranks[chosen]
+        return self._replace(id_ranks=ranks, rows=None)
+
     def for_queries(self, chosen: Rows) -> "Scope":
         known = None if self.kth_scores is None else self.kth_scores[chosen]
         return self._replace(kth_scores=known)

@@ -3,31 +3,23 @@
 import math
 import threading
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rankproof.contract import METRICS, Matrix, Metric, Request, Results, direction
+from rankproof.exact import plans
 from rankproof.exact.codes import Codes
-from rankproof.exact.frame import survivors_saved
 from rankproof.exact.kernels.compiling import read_only
 from rankproof.exact.kernels.scan import scan
 from rankproof.exact.kernels.scoring import score_pairs
-from rankproof.exact.kernels.tile import DIGIT_RATIO, TILE_ROWS
+from rankproof.exact.kernels.tile import TILE_ROWS
 from rankproof.exact.merging import concatenate, merge, no_hits
-from rankproof.exact.scope import Scope
+from rankproof.exact.scope import Rows, Scope
 from rankproof.exact.workers import run_all
 
-_GROUP_CODE_BYTES = 2**18  # A group's queries stay in the cache while the items stream past.
-_GROUP_LIST_BYTES = 2**25
-_GROUP_PRODUCTS = 2**38  # About a second's work between progress reports.
 _LONG_PRODUCTS = 2**31  # On hostile data, this much takes long enough for Ctrl-C to matter.
 _PRODUCTS_PER_THREAD = 2**22  # Less is done before another thread has woken up.
-_SURVIVOR_COST = 120  # Fetching an item's floats, in multiples of its share of a tile.
-_LISTED_COST = 24  # Likewise for an item that a filter lists, as these are read in order.
-_ENCODING_COST = 250
-_LONE_QUERY_COST = 2  # A tile costs more for a lone query, which waits for memory.
 _FIRST_TRY = 1024
 _NO_INTEGERS, _NO_FLOATS = np.empty(0, np.int64), np.empty(0)
 
@@ -41,9 +33,11 @@ def search(
         k = min(k, len(rows))
         if not k:
             return no_hits(len(queries))
-        saved = len(queries) * min(len(vectors) - len(rows), _LISTED_COST * len(rows))
-        if saved > _ENCODING_COST * (len(rows) + 256) and 8 * len(rows) <= len(vectors):
-            return _search_apart(codes, vectors, queries, request, scope, threads)
+        if plans.pays_to_copy(len(rows), len(vectors), len(queries)):
+            chosen = vectors[rows]
+            own_codes, whole = codes.like(chosen, threads), scope.for_rows(rows)
+            found = search(own_codes, chosen, queries, request, whole, threads)
+            return Results(rows[found.flat_ids], found.flat_scores, found.counts)
     if k <= _FIRST_TRY or request.threshold is None or len(queries) == 1:
         return _Pass(codes, vectors, queries, k, request, scope).run(threads)
     # A threshold usually leaves few hits, and short lists let more queries share a pass.
@@ -55,17 +49,6 @@ def search(
     chosen = np.arange(len(queries))
     chosen[full] = len(queries) + np.arange(len(full))
     return concatenate([first, again]).take(chosen)
-
-
-def _search_apart(
-    codes: Codes, vectors: Matrix, queries: Matrix, request: Request, scope: Scope, threads: int
-) -> Results:
-    """Search a copy of the few eligible rows, so that the tiles hold no others."""
-    rows: Any = scope.rows
-    chosen, ranks = vectors[rows], None if scope.id_ranks is None else scope.id_ranks[rows]
-    whole = scope._replace(id_ranks=ranks, rows=None)
-    found = search(codes.like(chosen, threads), chosen, queries, request, whole, threads)
-    return Results(rows[found.flat_ids], found.flat_scores, found.counts)
 
 
 class _Pass:
@@ -82,10 +65,9 @@ class _Pass:
         self._room = min(k * (8 + dim // 48) + 1024, count)
         eligible = self._listed = _NO_INTEGERS
         if scope.rows is not None:
-            listing = _LISTED_COST * len(scope.rows) * len(queries)
-            if listing < count * max(len(queries), _LONE_QUERY_COST):
+            if plans.pays_to_list(len(scope.rows), count, len(queries)):
                 self._listed, self._room = scope.rows, len(scope.rows)
-                self._products = _LISTED_COST * len(scope.rows) * self._row_bytes
+                self._products = plans.LISTED_COST * len(scope.rows) * self._row_bytes
             else:
                 eligible = codes.bit_set(scope.rows)
         # Starting where the last search ended finds those codes still in the cache.
@@ -96,6 +78,7 @@ class _Pass:
             codes.coding,
             codes.words,
             codes.terms,
+            codes.finer,
             _NO_INTEGERS if scope.id_ranks is None else scope.id_ranks,
             eligible,
             self._listed,
@@ -103,7 +86,7 @@ class _Pass:
             -math.inf if threshold is None else direction(request.metric) * threshold,
             float(request.buckets or 0),
             self._room,
-            _digits(codes, len(queries), k / count),
+            plans.digits(codes, len(queries), k / count),
             codes.backwards,
         )
 
@@ -111,10 +94,13 @@ class _Pass:
         count = len(self._queries)
         products = count * self._products
         threads = min(threads, products // _PRODUCTS_PER_THREAD) or 1
-        if threads == count == 1 and products < _LONG_PRODUCTS:
+        is_brief = threads == 1 and count <= TILE_ROWS and products < _LONG_PRODUCTS
+        if is_brief and not self._scope.progress:
             return self._scan(slice(None), np.zeros(1, np.int64))
 
-        groups = self._groups(threads)
+        groups = plans.query_groups(
+            count, self._k, self._room, self._row_bytes, self._products, threads
+        )
         sharers = 1 if len(self._listed) else math.ceil(threads / len(groups))
         cursors = np.zeros((len(groups), 1), np.int64)
         parts: list[list[Results]] = [[] for _ in groups]
@@ -130,37 +116,14 @@ class _Pass:
         top = Request(self._request.metric, self._k, None, self._request.buckets)
         return concatenate([merge(shares, top, self._scope.id_ranks) for shares in parts])
 
-    def _scan(self, group: slice, cursor: NDArray[np.int64]) -> Results:
+    def _scan(self, group: slice, cursor: Rows) -> Results:
         queries = self._queries[group].astype(np.float64, "C", subok=False)
         known = _NO_FLOATS if self._scope.kth_scores is None else self._scope.kth_scores[group]
         return Results(*scan(*self._arguments, queries, known, cursor))
 
-    def _groups(self, threads: int) -> list[slice]:
-        """Even groups of whole tiles. Few queries stay together, and threads share the items."""
-        count = len(self._queries)
-        most = min(
-            _GROUP_CODE_BYTES // self._row_bytes,
-            _GROUP_LIST_BYTES // (16 * self._room),
-            _GROUP_PRODUCTS // self._products,
-        )
-        groups = math.ceil(count / max(most, TILE_ROWS))
-        if groups > 1 or count >= 8 * TILE_ROWS * threads or count * self._k >= 2**14:
-            groups = math.ceil(groups / threads) * threads
-        size = math.ceil(count / groups)
-        size += -size % TILE_ROWS if size > TILE_ROWS else 0
-        return [slice(start, start + size) for start in range(0, count, size)]
-
-
-def _digits(codes: Codes, queries: int, share_wanted: float) -> int:
-    """A second digit doubles the arithmetic, which is free while memory is the limit."""
-    if 2 * codes.coding[-1] < DIGIT_RATIO:  # The query's levels are too few to hold one.
-        return 1
-    pays = queries <= 3 or survivors_saved(codes.spread, share_wanted) * _SURVIVOR_COST > 1
-    return 2 if pays else 1
-
 
 def pair_scores(
-    queries: Matrix, query_rows: NDArray[np.int64], vectors: Matrix, metric: Metric
+    queries: Matrix, query_rows: Rows, vectors: Matrix, metric: Metric
 ) -> NDArray[np.float64]:
     """The exact score of each row of `vectors` against the query that `query_rows` gives it."""
     scores = np.empty(len(vectors))

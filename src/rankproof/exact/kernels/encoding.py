@@ -13,8 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rankproof.exact.kernels.compiling import inline, kernel, routine, variable
+from rankproof.exact.kernels.finer import encode_finer, most_from_residual
 from rankproof.exact.kernels.lanes import (
     WIDTH,
+    Array,
     as_bytes,
     fused,
     lane,
@@ -29,7 +31,6 @@ from rankproof.exact.kernels.lanes import (
 )
 from rankproof.exact.kernels.tile import DIGIT_RATIO, PANEL
 
-Array = Any
 COSINE, DOT, L2 = range(3)
 SCALE, CODED_LENGTH, RESIDUAL, LENGTH, BIAS_SIZE, BIAS, FIRST_HEAVY = range(7)
 """The order of the terms. Those from CODED_LENGTH to BIAS_SIZE are the error terms."""
@@ -52,7 +53,9 @@ class Coding(NamedTuple):
 
 
 @kernel
-def encode_items(vectors: Array, rows: Array, coding: Any, codes: Array, terms: Array) -> int:
+def encode_items(
+    vectors: Array, rows: Array, coding: Any, codes: Array, terms: Array, finer: Array
+) -> int:
     """Encode some rows into their panels. Returns how many of them got no finite bound."""
     frame = Coding(*coding)
     centred = np.empty(len(frame.origin))
@@ -64,16 +67,9 @@ def encode_items(vectors: Array, rows: Array, coding: Any, codes: Array, terms: 
         squares, along = _centre(vectors[row], power, factor, frame.origin, 1.0, centred)
         bias = -0.5 * squares if frame.metric == L2 else along
         words, own = codes[row // PANEL, :, row % PANEL], terms[row // PANEL, :, row % PANEL]
-        _describe(
-            centred,
-            squares,
-            bias,
-            frame,
-            variable(ITEM_LEVELS),
-            frame.item_offset,
-            words,
-            own,
-        )
+        _describe(centred, squares, bias, frame, variable(ITEM_LEVELS), 4 * len(words), own)
+        _quantise(centred, np.float64(own[SCALE]), frame.item_offset, words, own)
+        encode_finer(centred, np.float64(own[SCALE]), finer[row])
         if not squares <= _LONGEST**2:
             own[LENGTH] = np.inf
             unbounded += 1
@@ -86,19 +82,18 @@ def encode_query(
     frame: Coding,
     digits: int,
     centred: Array,
+    coded: Array,
     words: Array,
     weights: Array,
     state: Any,
 ) -> None:
-    """Fill in one query's codes and weights, and the part of `state` that `cuts` reads."""
+    """Fill in one query's codes and weights, and the part of `state` that `cuts` reads.
+
+    `coded` is empty, or gets the values that the codes stand for.
+    """
     if frame.metric == L2:
-        power, factor, amount, constant, reach = (
-            math.ldexp(1.0, -frame.exponent),
-            1.0,
-            1.0,
-            0.0,
-            0.0,
-        )
+        power, factor = math.ldexp(1.0, -frame.exponent), 1.0
+        amount, constant, reach = 1.0, 0.0, 0.0
     else:
         power, factor = _normaliser(vector)
         factor = factor if factor < np.inf else 1.0  # A zero query, under dot.
@@ -106,21 +101,15 @@ def encode_query(
         constant = _centre(vector, power, factor, frame.origin, 0.0, centred)[1]
         amount = constant / reach**2 if reach > 2.0**-20 else 0.0
     squares = _centre(vector, power, factor, frame.origin, amount, centred)[0]
-    code_sum = _describe(
-        centred,
-        squares,
-        amount,
-        frame,
-        frame.query_levels,
-        variable(0),
-        words[0, :-1],
-        weights,
+    _describe(
+        centred, squares, amount, frame, frame.query_levels, 4 * (words.shape[1] - 1), weights
     )
-    words[0, -1] = -frame.item_offset * code_sum
-    if digits == 2:
-        finer = np.float64(weights[SCALE]) / DIGIT_RATIO
-        code_sum = _quantise(centred, finer, variable(0), words[1, :-1], weights)
-        words[1, -1] = -frame.item_offset * code_sum
+    for position in range(len(coded)):
+        coded[position] = centred[position]
+    for digit in range(digits):
+        scale = np.float64(weights[SCALE]) / (DIGIT_RATIO if digit else 1)
+        code_sum = _quantise(centred, scale, variable(0), words[digit, :-1], weights)
+        words[digit, -1] = -frame.item_offset * code_sum
 
     float64_error = (len(vector) + 16) * 2.0**-50
     float32_error = (len(weights) + 8) * 2.0**-23
@@ -130,7 +119,7 @@ def encode_query(
     weights[RESIDUAL] = (coded_length + residual) * (1 + 2.0**-10)
     weights[BIAS_SIZE] *= float32_error
     weights[LENGTH] *= float32_error
-    state.factor = factor
+    state.factor, state.coded_length = factor, coded_length
     state.exponent = frame.exponent
     if frame.metric == L2:
         state.constant, state.slack = -0.5 * squares, float64_error * squares
@@ -151,6 +140,15 @@ def lower_bound(upper: Any, terms: Array, weights: Array) -> Any:
     for term in range(CODED_LENGTH, BIAS):
         error += terms[term] * weights[term]
     return upper - (error + error)
+
+
+@inline
+def finer_upper(
+    upper: float, terms: Array, coded: Array, state: Any, words: Array, upcoming: Array
+) -> float:
+    """`upper`, with what the finer bits tell of the item's residual in place of its worst case."""
+    most = most_from_residual(coded, state.coded_length, np.float64(terms[SCALE]), words, upcoming)
+    return float(upper - state.coded_length * terms[RESIDUAL] + most)
 
 
 @routine
@@ -194,11 +192,10 @@ def _describe(
     bias: float,
     frame: Coding,
     levels: int,
-    offset: int,
-    words: Array,
+    coded: int,
     terms: Array,
-) -> int:
-    """Write the codes and terms of a centred vector, and return the sum of its codes."""
+) -> None:
+    """Write the terms of a centred vector, and leave in it the `coded` values that get codes."""
     if not squares <= _LONGEST**2:
         squares = bias = 0.0
         for position in range(len(centred)):
@@ -211,7 +208,7 @@ def _describe(
         terms[FIRST_HEAVY + len(heavy) + position] = _take_out(directions[position], centred)
 
     peaks = coded_squares = zeros()
-    for start in range(0, 4 * len(words), WIDTH):
+    for start in range(0, coded, WIDTH):
         values = load(centred, start)
         coded_squares = fused(values, values, coded_squares)
         peaks = where_less(peaks, magnitude(values), magnitude(values), peaks)
@@ -223,7 +220,6 @@ def _describe(
     terms[LENGTH] = math.sqrt(squares) + _FLOOR
     terms[BIAS_SIZE] = abs(bias) + _FLOOR
     terms[BIAS] = bias
-    return _quantise(centred, np.float64(terms[SCALE]), offset, words, terms)
 
 
 @inline

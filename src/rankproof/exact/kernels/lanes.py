@@ -14,6 +14,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 8
+Array = Any
 Lanes = Any
 I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
@@ -224,6 +225,29 @@ def as_bytes(context: Any, values: Any) -> Any:
         return builder.bitcast(builder.trunc(integers, ir.VectorType(I8, WIDTH)), I64)
 
     return types.int64(_LANES), generate
+
+
+_NIBBLE_SHIFTS = ir.VectorType(I32, WIDTH)(list(range(0, 32, 4)))
+
+
+@_native
+def as_nibbles(context: Any, values: Any) -> Any:
+    """Eight whole numbers from 0 to 15, packed into one word."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        shifted = builder.shl(builder.fptosi(arguments[0], _NIBBLE_SHIFTS.type), _NIBBLE_SHIFTS)
+        return call(builder, f"llvm.vector.reduce.or.v{WIDTH}i32", I32, shifted)
+
+    return types.int32(_LANES), generate
+
+
+@_native
+def from_nibbles(context: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        shifted = builder.lshr(broadcast(builder, arguments[0]), _NIBBLE_SHIFTS)
+        return builder.sitofp(builder.and_(shifted, shifted.type([15] * WIDTH)), _DOUBLES)
+
+    return _LANES(types.int32), generate
 
 
 @_native

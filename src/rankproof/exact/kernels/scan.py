@@ -11,14 +11,15 @@ import numpy as np
 
 from rankproof.exact.kernels.compiling import kernel, routine, variable
 from rankproof.exact.kernels.cuts import merit_to_tie
-from rankproof.exact.kernels.encoding import L2, Array, Coding, encode_query, lower_bound
-from rankproof.exact.kernels.lanes import lowest_bit, take_next
+from rankproof.exact.kernels.encoding import L2, Coding, encode_query, lower_bound
+from rankproof.exact.kernels.lanes import WIDTH, Array, lowest_bit, take_next
 from rankproof.exact.kernels.selection import Order
 from rankproof.exact.kernels.tile import PANEL, TILE_ROWS, tile
-from rankproof.exact.kernels.waiting import Job, raise_cut, shorten, use_lowers
+from rankproof.exact.kernels.waiting import Items, Job, raise_cut, shorten, use_lowers
 
 STATE = np.dtype(
-    [(name, np.float64) for name in ("constant", "slack", "factor", "kth_lower", "cut")]
+    [(name, np.float64) for name in ("constant", "slack", "factor", "coded_length")]
+    + [(name, np.float64) for name in ("kth_lower", "cut")]
     + [(name, np.int64) for name in ("exponent", "waiting", "lowers", "hits", "ranked")]
 )
 _STRIPE_BYTES = 256 * 1024
@@ -30,6 +31,7 @@ def scan(
     coding: Any,
     codes: Array,
     terms: Array,
+    finer: Array,
     id_ranks: Array,
     eligible: Array,
     listed: Array,
@@ -67,10 +69,20 @@ def scan(
     uppers = np.empty((TILE_ROWS, PANEL), np.float32)
     masks = np.empty(TILE_ROWS, np.int64)
     centred = np.empty(len(frame.origin))
+    coded = np.empty((count, WIDTH * finer.shape[1]))
 
     for query in range(count):
         state = states[query]
-        encode_query(queries[query], frame, digits, centred, words[query], weights[query], state)
+        encode_query(
+            queries[query],
+            frame,
+            digits,
+            centred,
+            coded[query],
+            words[query],
+            weights[query],
+            state,
+        )
         state.kth_lower = -np.inf
         state.cut = merit_to_tie(threshold, frame.metric, 0.0, state)
         if len(kth_scores):
@@ -78,8 +90,9 @@ def scan(
         cuts[query] = state.cut
 
     _sweep(
-        vectors, frame.path, TILE_ROWS // digits, codes, terms, order, eligible, listed, queries, k,
-        threshold, cursor, backwards, (words, weights, cuts, uppers, masks),
+        Items(vectors, terms, finer), frame.path, TILE_ROWS // digits, codes, order, eligible,
+        listed, queries, coded, k, threshold, cursor, backwards,
+        (words, weights, cuts, uppers, masks),
         (states, waiting_rows, waiting_uppers, lowers, hit_rows, hit_scores),
     )  # fmt: skip
     counts, total = np.empty(count, np.int64), 0
@@ -97,15 +110,15 @@ def scan(
 
 @routine
 def _sweep(
-    vectors: Array,
+    items: Items,
     path: int,
     full_height: int,
     codes: Array,
-    terms: Array,
     order: Order,
     eligible: Array,
     listed: Array,
     queries: Array,
+    coded: Array,
     k: int,
     threshold: float,
     cursor: Array,
@@ -115,7 +128,7 @@ def _sweep(
 ) -> None:
     words, weights, cuts, uppers, masks = tile_arrays
     states, waiting_rows, waiting_uppers, lowers, hit_rows, hit_scores = lists
-    count = len(queries)
+    count, vectors, terms = len(queries), items.vectors, items.terms
     room = waiting_rows.shape[1] - PANEL
     panels = (len(vectors) + PANEL - 1) // PANEL
     stripe = _STRIPE_BYTES // (4 * PANEL * (codes.shape[1] + terms.shape[1])) + 1
@@ -125,7 +138,7 @@ def _sweep(
     def job(at: int) -> Job:
         rows, bounds = waiting_rows[at], waiting_uppers[at]
         hits, spare = (hit_scores[at], hit_rows[at]), (hit_scores[count], hit_rows[count])
-        return Job(queries[at], states[at], rows, bounds, k, hits, spare)
+        return Job(queries[at], coded[at], states[at], rows, bounds, k, hits, spare)
 
     while True:
         taken = take_next(cursor, 0)
@@ -161,7 +174,7 @@ def _sweep(
                     if known + PANEL > lowers.shape[1]:
                         use_lowers(state, lowers[query], k, order)
                     if waiting > room:
-                        shorten(job(query), room // 2, vectors, threshold, order)
+                        shorten(job(query), room // 2, items, threshold, order)
                     cuts[query] = state.cut
                 first, turn = first + height, turn + 1
 
@@ -171,4 +184,4 @@ def _sweep(
             waiting_rows[query, position] = listed[position]
             waiting_uppers[query, position] = np.inf
         states[query].waiting += len(listed)
-        shorten(job(query), variable(0), vectors, threshold, order)
+        shorten(job(query), variable(0), items, threshold, order)

@@ -12,9 +12,10 @@ from numba import objmode
 
 from rankproof.contract import METRICS
 from rankproof.exact.kernels.compiling import calls_python, inline, kernel, routine, variable
-from rankproof.exact.kernels.encoding import COSINE, DOT, L2, Array
+from rankproof.exact.kernels.encoding import COSINE, DOT, L2
 from rankproof.exact.kernels.lanes import (
     WIDTH,
+    Array,
     Lanes,
     fused,
     lane,

@@ -7,8 +7,7 @@ from numba import uint64
 
 from rankproof.exact.kernels.compiling import inline, routine, variable
 from rankproof.exact.kernels.cuts import order_key
-from rankproof.exact.kernels.encoding import Array
-from rankproof.exact.kernels.lanes import least_of, pick
+from rankproof.exact.kernels.lanes import Array, least_of, pick
 
 _COUNTED = 256  # Up to here, comparing every two hits is the quickest sort.
 Hits = tuple[Array, Array]

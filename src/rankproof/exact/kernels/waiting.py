@@ -6,17 +6,27 @@ import numpy as np
 
 from rankproof.exact.kernels.compiling import inline, routine
 from rankproof.exact.kernels.cuts import merit_to_tie, score_at_least
-from rankproof.exact.kernels.encoding import L2, Array
+from rankproof.exact.kernels.encoding import L2, finer_upper
+from rankproof.exact.kernels.lanes import Array
 from rankproof.exact.kernels.scoring import best_possible, exact_score, plain_sums, query_length
 from rankproof.exact.kernels.selection import Hits, Order, ranks_before, reached_by, sort_best_first
+from rankproof.exact.kernels.tile import PANEL
 
 _ELEMENTS_AHEAD = 512
+
+
+class Items(NamedTuple):
+    vectors: Array
+    terms: Array
+    finer: Array
 
 
 class Job(NamedTuple):
     """One query's work in progress."""
 
     query: Array
+    coded: Array
+    """What `finer_upper` needs of the query. Empty if the items have no finer bits."""
     state: Any
     waiting_rows: Array
     waiting_uppers: Array
@@ -46,16 +56,18 @@ def use_lowers(state: Any, lowers: Array, k: int, order: Order) -> None:
 
 
 @routine
-def shorten(job: Job, most: int, vectors: Array, threshold: float, order: Order) -> None:
+def shorten(job: Job, most: int, items: Items, threshold: float, order: Order) -> None:
     """Leave at most `most` items waiting. Scoring the k likeliest first rules out many others."""
     state, k = job.state, job.k
     state.waiting = _bring_forward(job, state.cut)
     for likeliest in (True, False):
+        if state.waiting > most and len(job.coded) and state.cut > -np.inf and not likeliest:
+            _drop_by_finer_bits(job, items)
         if state.waiting > most:
             least = state.cut
             if likeliest and state.waiting > k:
                 least = reached_by(job.waiting_uppers[: state.waiting], k)
-            _score_first(job, _bring_forward(job, least), vectors, threshold, order)
+            _score_first(job, _bring_forward(job, least), items, threshold, order)
             state.waiting = _bring_forward(job, state.cut)
 
 
@@ -72,8 +84,20 @@ def _bring_forward(job: Job, least: float) -> int:
 
 
 @routine
-def _score_first(job: Job, count: int, vectors: Array, threshold: float, order: Order) -> None:
+def _drop_by_finer_bits(job: Job, items: Items) -> None:
+    state, rows, uppers = job.state, job.waiting_rows, job.waiting_uppers
+    for position in range(state.waiting):
+        row, upcoming = rows[position], items.finer[rows[min(position + 2, state.waiting - 1)]]
+        terms, words = items.terms[row // PANEL, :, row % PANEL], items.finer[row]
+        if finer_upper(uppers[position], terms, job.coded, state, words, upcoming) < state.cut:
+            uppers[position] = np.nan
+    state.waiting = _bring_forward(job, state.cut)
+
+
+@routine
+def _score_first(job: Job, count: int, items: Items, threshold: float, order: Order) -> None:
     state, k, (scores, rows), metric = job.state, job.k, job.hits, order.metric
+    vectors = items.vectors
     length, ahead = query_length(job.query), _ELEMENTS_AHEAD // len(job.query) + 1
     for position in range(count):
         row, upper = job.waiting_rows[position], job.waiting_uppers[position]
