@@ -29,7 +29,7 @@ from rankproof.files import read_results, read_vectors, stream_vectors
 DIM = 384
 DIMS = (2, 8, 64, 384, 4096)
 COLUMNS = ("text ids", "integer ids", "text ids, metadata")
-BINARY_BYTES, TEXT_BYTES = 128 << 20, 64 << 20
+BINARY_BYTES, TEXT_BYTES = 128 << 20, 32 << 20
 SPACES = pyarrow.csv.ParseOptions(delimiter=" ", quote_char=False)
 
 

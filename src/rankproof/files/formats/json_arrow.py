@@ -82,12 +82,9 @@ def _batch(chunk: str, schema: Any) -> Batch | None:
     if not 0 < len(chunk) < 2 * BATCH_BYTES:
         return None
     data = chunk.encode()
+    exact = arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
     try:
-        table = arrow_json.read_json(
-            pa.BufferReader(data),
-            arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-            arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
-        )
+        table = arrow_json.read_json(pa.BufferReader(data), parse_options=exact)
     except pa.ArrowException:
         return None
     arrays = (array for column in table.columns for array in column.chunks)
