@@ -9,6 +9,7 @@ from numba import njit
 
 from rankproof.contract import METRICS, direction, reference
 from rankproof.exact.codes import Codes
+from rankproof.exact.frame import fit_frame
 from rankproof.exact.kernels import cuts, encoding, scan, scoring
 from rankproof.exact.kernels.tile import PANEL, TILE_ROWS, tile
 from rankproof.exact.plain import PlainScorer
@@ -137,6 +138,12 @@ def test_the_interval_tells_the_members_of_a_tight_cluster_apart(tuned, metric):
     own = np.linalg.norm(vectors - queries[1], axis=1) < 1
     assert own.sum() > 5
     assert (scores - least)[own].max() < scores[own].std()
+
+
+def test_clusters_that_take_turns_are_all_found():
+    centres, _ = draw("gaussian", 0, 8, 200, 1)
+    vectors = np.tile(centres, (1023, 1)) + 0.02 * draw("gaussian", 1, 8184, 200, 1)[0]
+    assert len(fit_frame(vectors, "l2").directions) == 7
 
 
 @njit

@@ -9,9 +9,9 @@ from collections import Counter
 import numpy as np
 
 from rankproof.contract import Matrix
+from rankproof.exact.frame import sample_of
 from rankproof.exact.scope import Rows, Scope
 
-_SAMPLE = 256
 _TIMES_IN_SAMPLE = 3  # A vector that is rarer than this costs a search little.
 _BLOCK_ELEMENTS = 2**18
 
@@ -27,7 +27,7 @@ class Copies:
     def among(cls, vectors: Matrix) -> "Copies | None":
         count, dim = vectors.shape
         weights = np.sin(np.arange(1, dim + 1, dtype=vectors.dtype))
-        sample = vectors[:: count // _SAMPLE + 1]
+        sample = sample_of(vectors)
         marks = np.vecdot(sample, weights).tolist()
         common = [mark for mark, times in Counter(marks).items() if times >= _TIMES_IN_SAMPLE]
         if not common:

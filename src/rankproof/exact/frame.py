@@ -34,11 +34,17 @@ class Frame(NamedTuple):
     """The standard deviation of the cosine between what is left of two items."""
 
 
+def sample_of(vectors: Matrix) -> Matrix:
+    """Some rows in random order, the same each time. Every n-th row could miss whole clusters."""
+    count = len(vectors)
+    return vectors[np.random.default_rng(0).choice(count, min(count, _SAMPLE), replace=False)]
+
+
 @np.errstate(under="ignore")
 def fit_frame(vectors: Matrix, metric: Metric) -> Frame:
     """Fit to a sample of `vectors`, which need not be valid yet."""
     dim = vectors.shape[1]
-    sample = np.asarray(vectors[:: len(vectors) // _SAMPLE + 1], np.float64)
+    sample = np.asarray(sample_of(vectors), np.float64)
     sample = np.delete(sample, invalid_rows(sample, "cosine"), axis=0)
     exponent = 0
     if not len(sample):
@@ -55,13 +61,13 @@ def fit_frame(vectors: Matrix, metric: Metric) -> Frame:
         return Frame(exponent, origin, np.arange(dim), np.empty((0, dim)), 1.0)
     widest = np.argsort(-spread)[: min(max(dim // 24, 2), 16) + 1]
     heavy = widest[spread[widest] > 2.5 * spread[widest[-1]]]
-    rest = sample[:: len(sample) // 128 + 1] - origin
+    rest = sample[:128] - origin
     rest[:, heavy] = 0
     # From dimension 128 up, this keeps an index within 1.4 times its vectors.
     terms = max((dim - 40) // 7, min(dim // 3, 12))
     most = min(terms - len(heavy), _MOST_DIRECTIONS, len(rest) // 4)
     directions = _main_directions(rest, most)
-    some = rest[:: len(rest) // 32 + 1]
+    some = rest[:32]
     some = some - np.einsum("ij,jk", np.vecdot(some[:, np.newaxis], directions), directions)
     units = unit_rows(some[some.any(axis=1)])
     cosines = np.vecdot(units[:, np.newaxis], units)[np.triu_indices(len(units), 1)]
