@@ -180,6 +180,7 @@ class Composer:
 
     def __init__(self, rng) -> None:
         self.rng = rng
+        self.twists = rng.spawn(1)[0]
         self.dim = int(rng.choice(DIMS))
         self.pilot = make_pairs(rng, self.dim, 50, 6)
         self.parts: list[str] = []
@@ -204,6 +205,12 @@ class Composer:
     def chance(self, probability: float) -> bool:
         return bool(self.rng.random() < probability)
 
+    def twist(self, name: str, probability: float) -> bool:
+        """Whether to take a rarer form of a part. The rest of the formula stays as it would be."""
+        is_taken = bool(self.twists.random() < probability)
+        self.parts += [name] * is_taken
+        return is_taken
+
     def pick(self, *options):
         return options[self.rng.integers(len(options))]
 
@@ -226,6 +233,10 @@ class Composer:
             weights = self.rng.uniform(0.3, 2, self.dim).round(2)
             self.parts.append(f"weighted-{name}")
             return name, lambda p: measure(p.q * weights, p.c * weights)
+        if variant < 0.22 and name != "signs" and self.twist("fading-weights", 0.6):
+            fading = np.exp(-np.arange(self.dim) / self.twists.choice([200, 500]))
+            self.parts.append(name)
+            return name, lambda p: measure(p.q * fading, p.c * fading)
         if variant < 0.35 and name == "cos":
             epsilon = self.pick(1e-6, 1e-3, 0.01, 0.1)
             self.parts.append(f"cos+{epsilon}")
@@ -256,6 +267,16 @@ class Composer:
         if name == "cos":
             links["acos"] = lambda x: 1 - np.arccos(np.clip(x, -1, 1)) / np.pi
         link = self.choose(links)
+        if self.parts[-1] == "clamp" and self.twist("from-above", 0.3):
+            return lambda p: np.minimum(base(p), edge)
+        if self.parts[-1] == "plain" and self.parts[-2] in BASES and name != "signs":
+            offset, way = self.twists.choice([1, 59, 60]), -1 if is_distance else 1
+            if self.twist("reciprocal-rank", 0.3):
+                return lambda p: 1 / (offset + p.by_list(ranks, way * base(p)))
+        if self.parts[-1] in ("exp", "sigmoid") and self.twist("of-base/norm2(c)", 0.15):
+            return lambda p: link(base(p) / size(p.c))
+        if link(base(self.pilot)).std() > 0.1 and self.twist("link-rounded", 0.04):
+            return lambda p: link(base(p)).round(2)
         return lambda p: link(base(p))
 
     def quantity(self):
@@ -290,6 +311,8 @@ class Composer:
                 "metadata-kind": lambda m: boosts[np.argmax(m["kind"][:, None] == KINDS, axis=1)],
             }
         )
+        if self.parts[-1] == "metadata-decay" and self.twist("linear", 0.3):
+            boost = lambda m: np.maximum(0, 1 - m["age"] / (life + 20))  # noqa: E731
         combine = self.choose({"times": np.multiply, "added": np.add})
         return lambda p: combine(score(p), boost(p.columns))
 
@@ -304,10 +327,15 @@ class Composer:
         rare = "q" not in name and self.chance(0.25)
         edge = self.quantile(x, *((0.03, 0.08) if rare else (0.3, 0.7)))
         factor, offset = self.pick(1 / 3, 0.5, 2, 0.9, 1.25), self.pick(0.1, -0.2, 0.05, 1)
+        name, holds = f"{name}<{edge}", lambda p: x(p) < edge
+        if "metadata" in name and self.twist("by-category", 0.25):
+            name, holds = "metadata-kind", lambda p: p.columns["kind"] == "faq"
+        elif self.twist("unless", 0.3):
+            holds = lambda p: x(p) >= edge  # noqa: E731
         return self.choose(
             {
-                f"gate*({name}<{edge})": lambda p: score(p) * np.where(x(p) < edge, factor, 1),
-                f"gate+({name}<{edge})": lambda p: score(p) + np.where(x(p) < edge, offset, 0),
+                f"gate*({name})": lambda p: score(p) * np.where(holds(p), factor, 1),
+                f"gate+({name})": lambda p: score(p) + np.where(holds(p), offset, 0),
             }
         )
 

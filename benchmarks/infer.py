@@ -1,4 +1,4 @@
-"""How often `infer` recovers a formula, whether an `exact` is ever wrong, and how long it takes.
+"""How often `infer` recovers a formula, whether it is ever confidently wrong, and how quickly.
 
 python -m benchmarks.infer [--first-seed N] [--count N] [--shape SHAPE] [--logs FOLDER]
 """
@@ -7,7 +7,7 @@ import argparse
 import json
 import time
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -29,7 +29,7 @@ from benchmarks.compositions import (
 from benchmarks.race import print_header, print_row
 
 RECORDED = Path(__file__).parents[1] / "tests" / "formulas" / "logs"
-SHAPES = ("full", "top-k", "float32", "rounded", "live")
+SHAPES = ("full", "top-k", "float32", "rounded", "quantised", "live")
 
 
 @dataclass
@@ -39,6 +39,7 @@ class Outcome:
     right: bool
     """On fresh vectors, also of other lengths, outside the stated interval of any gate."""
     wrong_on_domain: bool
+    """Under `exact` or `approximate`."""
     seconds: float
 
 
@@ -62,6 +63,12 @@ def as_engine(formula: Formula):
     return search
 
 
+def quantised(pairs: Pairs) -> Pairs:
+    """With int8 candidates, each scaled by its largest element."""
+    step = size(pairs.c, np.inf)[:, None] / 127
+    return replace(pairs, c=np.rint(pairs.c / step) * step)
+
+
 def observe(formula: Formula, rng, shape: str):
     """The source to infer from: 1,000 rows, or the engine itself. Also the rounding of a score."""
     pairs = make_pairs(rng, formula.dim, 50, 60 if shape == "top-k" else 20)
@@ -75,6 +82,8 @@ def observe(formula: Formula, rng, shape: str):
         scores = scores.astype(np.float32)
     elif shape == "rounded":
         scores, step = scores.round(4), 1e-4
+    elif shape == "quantised":
+        scores = formula.score(quantised(pairs))
     return partial(rp.infer, rows_of(pairs, scores)), step
 
 
@@ -89,12 +98,14 @@ def attempt(formula: Formula, seed: int, shape: str = "full") -> Outcome:
     truth = formula.score(fresh)
     arguments = fresh.q, fresh.c, fresh.metadata
     allowed = 1e-5 * (abs(truth) + abs(truth).mean()) + 1.01 * max(step, formula.step)
+    if shape == "quantised":
+        allowed += np.quantile(abs(formula.score(quantised(fresh)) - truth), 0.99) * 2
     wrong = ~(abs(found.predict(*arguments) - truth) <= allowed)
     covered = found.covers(*arguments)
     found.bounds = []
     settled = found.covers(*arguments)
     right = found.verdict != "unknown" and not (wrong & settled).any() and settled.mean() > 0.5
-    is_wrong = found.verdict == "exact" and bool((wrong & covered).any())
+    is_wrong = found.verdict in ("exact", "approximate") and bool((wrong & covered).any())
     return Outcome(formula.name, found.verdict, bool(right), is_wrong, seconds)
 
 
@@ -187,7 +198,7 @@ def main() -> None:
     }
     verdicts = ("exact", "approximate", "ambiguous", "unknown")
     print_header(
-        "Set", "Formulas", "Recovered", *verdicts, "Wrong exact", "Median CPU s", "Slowest"
+        "Set", "Formulas", "Recovered", *verdicts, "Confident and wrong", "Median CPU s", "Slowest"
     )
     missed = []
     with ProcessPoolExecutor(options.workers) as pool:
@@ -199,7 +210,8 @@ def main() -> None:
             ]
     print(f"\n{large_log()}\n")
     for outcome in missed:
-        print(f"- Not recovered ({outcome.verdict}): `{outcome.name}`")
+        fault = "Wrong on its domain" if outcome.wrong_on_domain else "Not recovered"
+        print(f"- {fault} ({outcome.verdict}): `{outcome.name}`")
 
 
 if __name__ == "__main__":

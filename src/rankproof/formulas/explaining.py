@@ -1,27 +1,38 @@
 """From observed scores to a formula and a verdict on it."""
 
 from dataclasses import dataclass, field
-from math import lgamma, log
+from itertools import islice
 
 import numpy as np
 
 from rankproof.formulas import rivals
 from rankproof.formulas.domain import bounds_of, gates_of
-from rankproof.formulas.expressions import COMPARISONS, ZERO, Expr, call, find, lift, norm
+from rankproof.formulas.doubts import FEWEST_QUERIES, doubts
+from rankproof.formulas.expressions import (
+    COMPARISONS,
+    LIST_OPERATIONS,
+    ZERO,
+    Expr,
+    call,
+    find,
+    lift,
+    norm,
+    replace,
+)
+from rankproof.formulas.fitting import Effort
 from rankproof.formulas.measures import Array
 from rankproof.formulas.noise import Noise, assess
-from rankproof.formulas.polish.edges import Edge, find_edges, with_simplest_edges
+from rankproof.formulas.polish.edges import Edge, blurred, find_edges, with_simplest_edges
 from rankproof.formulas.polish.polisher import Polisher, roundings, without_fitted_noise
-from rankproof.formulas.printing import show
+from rankproof.formulas.polish.snapping import written_cost
+from rankproof.formulas.precision import evident_precision
 from rankproof.formulas.results import Bound, Gate, Rival, Verdict
 from rankproof.formulas.search.solver import Solver
 from rankproof.formulas.table import Table
 
-EFFORT = 50_000
-"""Fitting iterations, after which the search gives up."""
-FEWEST_QUERIES = 3
-_FEWEST_HELD_OUT_ROWS = 4
-_MOST_CHANCE = 0.05
+EFFORT = 60_000
+"""Units of work, after which the search gives up."""
+_ROUNDED_ROWS = 1500
 _COARSEST_PRINTING = 0.001
 """Scores on a coarser grid than this are taken to be rounded by the engine, and not by the log."""
 
@@ -76,7 +87,7 @@ def explain(
     held_out: Array,
     *,
     start: Expr | None = None,
-    effort: int = EFFORT,
+    effort: Effort,
     is_live: bool = False,
 ) -> Explanation:
     with np.errstate(all="ignore"):
@@ -90,7 +101,7 @@ def explain(
             if (found.noise.missed & ~found.held_out).sum() > 10:
                 break
             fewer = found.held_out & ~np.isin(table.q.rows, lists[::2])
-            again = _find(table, fewer, found.draft, effort // 3)
+            again = _find(table, fewer, found.draft, effort)
             if again.noise.missed.sum() >= found.noise.missed.sum():
                 break
             found = again
@@ -98,7 +109,7 @@ def explain(
         return found
 
 
-def _find(table: Table, held_out: Array, start: Expr | None, effort: int) -> Explanation:
+def _find(table: Table, held_out: Array, start: Expr | None, effort: Effort) -> Explanation:
     if not np.ptp(table.scores):
         flat = lift(table.scores[0])
         doubt = "any formula that is flat here: all scores are equal. Others would decide"
@@ -108,7 +119,11 @@ def _find(table: Table, held_out: Array, start: Expr | None, effort: int) -> Exp
     training = table.take(np.flatnonzero(~held_out))
     solver = Solver(training, effort)
     draft = solver.solve(start)
-    sample = training.take(solver.rows)
+    rows = solver.rows
+    if evident_precision(table.scores).step and not find(draft, *LIST_OPERATIONS):
+        # The last digits of a constant take more rounded scores than its place in the formula.
+        rows = np.union1d(rows, np.arange(len(training))[:: len(training) // _ROUNDED_ROWS + 1])
+    sample = training.take(rows)
     draft = without_fitted_noise(draft, sample)
     noise = assess(draft, sample)
     if not np.isfinite(noise.residual).all():
@@ -118,29 +133,54 @@ def _find(table: Table, held_out: Array, start: Expr | None, effort: int) -> Exp
         polisher.simplest() if noise.precision else polisher.written(polisher.fit, thorough=False)
     )
     if noise.precision is None or noise.precision.quantisation:
-        expr = next((each for each in roundings(expr) if _is_exact(each, sample)), expr)
+        printing = evident_precision(sample.scores).rounding(sample.scores) / 2
+        if not _is_exact(expr, sample, 2 * printing):
+            expr = next((e for e in roundings(expr) if _is_exact(e, sample, printing)), expr)
     expr = (
         with_simplest_edges(expr, table, assess(expr, table).tolerance)
         if find(expr, *COMPARISONS)
         else expr
     )
-    noise = assess(expr, table)
-    found = Explanation(table, expr, polisher.fit.expr, noise, held_out)
-    found.edges = find_edges(expr, table, noise.tolerance)
-    found.bounds, found.gates = bounds_of(expr, table), gates_of(found.edges)
-    if noise.precision is not None and found.fits:
-        others = rivals.contenders(expr, polisher, table, noise)
+    found = _judged(expr, polisher.fit.expr, table, held_out)
+    if found.noise.precision and not found.fits:
+        # The rows outside the sample may show that a gate is on a quantity that goes with this one.
+        options = rivals.other_gates(expr, table, found.noise, polisher.words)
+        trials = (_judged(each, found.draft, table, held_out) for each in islice(options, 4))
+        found = next((trial for trial in trials if trial.fits), found)
+        expr = found.expr
+    others = rivals.contenders(expr, polisher, table, found.noise) if found.fits else []
+    if others and written_cost(others[0], table.dim) < written_cost(expr, table.dim) - 0.1:
+        simpler = _judged(others[0], found.draft, table, held_out)
+        if simpler.fits and _only_gates_differ(expr, others[0]):
+            found, others = simpler, [expr, *others[1:]]
+    if found.noise.precision is not None and found.fits:
         found.rivals, same = rivals.separate(
-            expr, others, table, noise.precision, found.bounds, found.edges
+            found.expr, others, table, found.noise.precision, found.bounds, found.edges
         )
-        found.coinciding = rivals.unit_forms(expr, table) or same[:3]
-        found.doubts = _doubts(found)
+        found.coinciding = rivals.unit_forms(found.expr, table) or same[:3]
+        found.doubts = doubts(found.expr, table, held_out, found.edges, found.noise.precision)
     return found
 
 
-def _is_exact(expr: Expr, table: Table) -> bool:
+def _judged(expr: Expr, draft: Expr, table: Table, held_out: Array) -> Explanation:
+    noise = assess(expr, table, final=True)
+    edges = find_edges(expr, table, noise.tolerance)
+    if noise.precision and noise.precision.quantisation:
+        edges = [blurred(edge, table, noise.precision.cause) for edge in edges]
+    return Explanation(
+        table, expr, draft, noise, held_out, edges, bounds_of(expr, table), gates_of(edges)
+    )
+
+
+def _only_gates_differ(first: Expr, second: Expr) -> bool:
+    """So that one draft stands for both."""
+    bare = (replace(e, dict.fromkeys(find(e, *COMPARISONS, "is"), ZERO)) for e in (first, second))
+    return len(set(bare)) == 1
+
+
+def _is_exact(expr: Expr, table: Table, printing: Array | float = 0.0) -> bool:
     errors = np.abs(table.evaluate(expr) - table.scores)
-    return bool(np.mean(errors <= 1e-6 * np.abs(table.scores).mean()) > 0.98)
+    return bool(np.mean(errors <= 1e-6 * np.abs(table.scores).mean() + printing) > 0.98)
 
 
 def _round_as_the_engine_does(found: Explanation, is_live: bool) -> None:
@@ -155,33 +195,3 @@ def _round_as_the_engine_does(found: Explanation, is_live: bool) -> None:
         rounded = precision.step * call("round", found.expr / precision.step, 0)
     if _is_exact(rounded, found.table):
         found.expr = rounded
-
-
-def _doubts(found: Explanation) -> list[str]:
-    table, doubts = found.table, []
-    queries = len(table.q.distinct[0])
-    if queries < FEWEST_QUERIES:
-        doubts.append(
-            f"any formula that differs on other queries: the data holds only {queries}, so none "
-            "could be held out. Scores for more queries, of other lengths, would decide"
-        )
-    elif found.held_out.sum() < _FEWEST_HELD_OUT_ROWS:
-        doubts.append("any formula that fits these few rows. More rows would decide")
-    for edge in found.edges:
-        if _chance(edge, table) > _MOST_CHANCE and not edge.is_tight:
-            doubts.append(
-                f"the same without {show(edge.condition)}, and another rule for those rows: they "
-                "are so few that some element would single them out by chance. More would decide"
-            )
-    return doubts
-
-
-def _chance(edge: Edge, table: Table) -> float:
-    """That some quantity of this kind splits the vectors as the edge does, by luck alone."""
-    x = table.evaluate(edge.condition.args[0])
-    below, above = len(np.unique(x[edge.below])), len(np.unique(x[edge.above]))
-    if find(edge.condition, "field"):
-        below, above = len(edge.below), len(edge.above)
-    hypotheses = 2 * (table.dim if find(edge.condition, "element") else 3)
-    ways = lgamma(below + above + 1) - lgamma(below + 1) - lgamma(above + 1)
-    return float(np.exp(log(hypotheses) - ways))

@@ -90,7 +90,7 @@ def category(name: str, level: str | bool | float | None) -> Expr:
 ZERO, ONE = lift(0), lift(1)
 COS, DOT, L2, L2SQ, L1, LINF, SIGNS = map(Expr, MEASURES)
 DIM, PI, POSITION = Expr("dim"), Expr("pi"), Expr("position")
-ANGLE = call("acos", COS)
+ANGLE, CHORD = call("acos", COS), (2 - 2 * COS) ** 0.5
 
 
 def walk(expr: Expr) -> Iterator[Expr]:

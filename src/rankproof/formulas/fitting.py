@@ -1,12 +1,13 @@
 """Fitting constants: robust Levenberg-Marquardt, with the outer weights solved exactly."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from rankproof.formulas.expressions import Expr, join, parts, replace, walk
+from rankproof.formulas.expressions import COMPARISONS, Expr, call, join, parts, replace, walk
 from rankproof.formulas.measures import Array
 from rankproof.formulas.table import Table
 from rankproof.formulas.tape import Tape, finite
@@ -19,6 +20,21 @@ _MOST_FOR_SVD = 40
 
 
 @dataclass
+class Effort:
+    """The search is bounded by its work and not by time, so that it repeats.
+
+    A unit is about one evaluation of a short formula on 500 rows.
+    """
+
+    limit: float = np.inf
+    spent: float = 0.0
+
+    @property
+    def left(self) -> float:
+        return self.limit - self.spent
+
+
+@dataclass
 class Sample:
     """The rows to fit. Residuals are measured in `units`, and none is smaller than `floor`."""
 
@@ -26,8 +42,7 @@ class Sample:
     target: Array
     units: Array
     floor: Array
-    work: int = 0
-    """Iterations so far. The search is bounded by this and not by time, so that it repeats."""
+    effort: Effort = field(default_factory=Effort)
 
     @cached_property
     def _floor_squared(self) -> Array:
@@ -56,16 +71,21 @@ class Sample:
 class Fit:
     """A formula whose constants are being fitted. `advance` takes it further."""
 
-    def __init__(self, expr: Expr, sample: Sample, weights: Array | None = None) -> None:
+    def __init__(
+        self, expr: Expr, sample: Sample, weights: Array | None = None, held: Collection[Expr] = ()
+    ) -> None:
+        """The constants in `held` stay as they are."""
         self.sample = sample
+        self.is_partial = bool(held)
         self.cost = cost(expr, sample.table.dim)
         self._written = expr
         self._linear, columns, fixed = _split(expr)
-        self._tape = Tape([*columns, join("add", *fixed)], sample.table)
-        self._couples_rows = any(
-            node.op == "minmax" and self._tape.values[slot] is None
+        self._tape = Tape([*columns, join("add", *fixed)], sample.table, held=held)
+        self._rescaled = [
+            node
             for node, slot in self._tape.slots.items()
-        )
+            if node.op == "minmax" and self._tape.values[slot] is None
+        ]
         self._settings = [self._tape.values[self._tape.slots[node]] for node in self._tape.params]
         self._weights = 1 / sample.units if weights is None else weights
         self._damping = 1e-9
@@ -94,7 +114,13 @@ class Fit:
 
     @cached_property
     def expr(self) -> Expr:
-        return replace(self._written, self.fitted)
+        branches = {
+            condition: same_split(condition, quantity, self.sample.table)
+            for condition in self._tape.slots
+            if condition.op in COMPARISONS
+            and (quantity := replace(condition.args[0], self.fitted)) != condition.args[0]
+        }
+        return replace(self._written, self.fitted | branches)
 
     def advance(self, iterations: int) -> "Fit":
         for _ in range(iterations):
@@ -111,18 +137,32 @@ class Fit:
 
     def jacobian(self) -> Array:
         """The derivative of the score: a row for each constant."""
-        rows = [self._columns]
-        if self._couples_rows:
-            rows += [self._difference(at) for at in range(len(self._settings))]
-        elif self._settings:
-            slopes = self._tape.slopes(self._values, [*self._solved, 1.0])
-            for node, setting in zip(self._tape.params, self._settings, strict=True):
-                slope = slopes[self._tape.slots[node]]
-                if getattr(slope, "ndim", 0) == 2:
-                    rows.append(slope.T if setting.ndim else slope.sum(axis=1))
-                else:
-                    rows.append(np.zeros(len(self.residual)) + (0 if slope is None else slope))
-        return finite(np.vstack(rows))
+        if not self._settings:
+            return finite(self._columns)
+        tape, table = self._tape, self.sample.table
+        slopes = tape.slopes(self._values, zip(tape.outputs, [*self._solved, 1.0], strict=True))
+        rows = self._by_constant(slopes)
+        for node in self._rescaled:  # A row's score also depends on the rest of its list.
+            inner = tape.slots[node.args[0]]
+            values = self._values[inner] * np.ones(len(table))
+            absorbed = table.absorbed(
+                values, self._by_constant(tape.slopes(self._values, [(inner, 1)]))
+            )
+            sizes = np.vecdot(rows, rows)
+            rows -= absorbed * slopes[tape.slots[node]] * table.list_line(values)[1]
+            rows[np.vecdot(rows, rows) < 1e-18 * sizes] = 0
+        return finite(np.vstack([self._columns, rows]))
+
+    def _by_constant(self, slopes: list[Any]) -> Array:
+        rows = []
+        for node, setting in zip(self._tape.params, self._settings, strict=True):
+            slope = slopes[self._tape.slots[node]]
+            if getattr(slope, "ndim", 0) == 2:
+                rows.append(slope.T if setting.ndim else slope.sum(axis=1))
+            else:
+                shape = setting.size, len(self.residual)
+                rows.append(np.zeros(shape) + (0 if slope is None else slope))
+        return np.vstack(rows)
 
     def _step(self) -> None:
         if not self._settings or not len(self.residual):
@@ -130,7 +170,7 @@ class Fit:
             return
         jacobian = self.jacobian() * self._weights
         columns, slopes = jacobian[: len(self._linear)], jacobian[len(self._linear) :]
-        self.sample.work += len(slopes) // 6
+        self.sample.effort.spent += slopes.size * (1 + len(slopes) / 400) / 6000
         scales = np.sqrt(np.vecdot(slopes, slopes)) + 1e-150
         slopes /= scales[:, None]
         # Only what the outer weights can't do counts. For a nearly straight link that is so
@@ -139,7 +179,7 @@ class Fit:
         for _ in range(2):
             slopes -= slopes @ columns.T @ inverse @ columns
         gram, gradient = slopes @ slopes.T, slopes @ (self.residual * self._weights)
-        ridge = _RIDGE * len(gram) * gram.diagonal() + (1e-9 if self._couples_rows else 1e-20)
+        ridge = _RIDGE * len(gram) * gram.diagonal() + (1e-9 if self._rescaled else 1e-20)
         for _ in range(4):
             step = np.linalg.solve(gram + np.diag(ridge + self._damping), gradient)
             for share in (1.0, 0.3):
@@ -169,7 +209,7 @@ class Fit:
 
     def _solve(self, settings: list[Any]) -> tuple[list[Any], Array, Array, Array]:
         """Evaluate, and find the best outer weights."""
-        self.sample.work += 1
+        self.sample.effort.spent += self._tape.work
         values = self._tape.run(settings)
         *outputs, fixed = self._tape.outputs
         columns = np.empty((len(outputs), len(self.sample.target)))
@@ -184,18 +224,12 @@ class Fit:
             residual = wanted - solved @ columns
         return values, columns, solved, residual
 
-    def _difference(self, at: int) -> Array:
-        """A derivative by finite differences, for when a row depends on the rest of its list."""
-        rows = []
-        setting = self._settings[at]
-        for direction in np.eye(setting.size).reshape(-1, *setting.shape):
-            step = 1e-7 * (np.abs(setting).max() + 1e-4)
-            settings = [*self._settings[:at], setting + step * direction, *self._settings[at + 1 :]]
-            values = self._tape.run(settings)
-            changes = [values[slot] - self._values[slot] for slot in self._tape.outputs]
-            total = sum(w * change for w, change in zip([*self._solved, 1], changes, strict=True))
-            rows.append(total / step + np.zeros(len(self.residual)))
-        return np.array(rows)
+
+def same_split(condition: Expr, quantity: Expr, table: Table) -> Expr:
+    """The condition on another quantity, with as many rows below its edge."""
+    below = int((table.evaluate(condition.args[0]) < condition.args[1].value).sum())
+    around = np.sort(table.evaluate(quantity))[max(below - 1, 0) : below + 1]
+    return call(condition.op, quantity, around.mean())
 
 
 def _inverse_gram(rows: Array) -> Array:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from rankproof.formulas.explaining import EFFORT, Explanation, explain, hold_out, usable_rows
+from rankproof.formulas.fitting import Effort
 from rankproof.formulas.reading import aligned_table
 from rankproof.formulas.results import Inference
 from rankproof.formulas.summary import summarise
@@ -30,7 +31,7 @@ def explain_log(whole: Table, effort: int = EFFORT) -> tuple[Inference, Explanat
         if len(usable) < FEWEST_ROWS:
             return too_few_rows(whole.dim, len(usable)), None
         table = whole if len(usable) == len(whole) else whole.take(usable)
-        found = explain(table, hold_out(table), effort=effort)
+        found = explain(table, hold_out(table), effort=Effort(effort))
         inference = summarise(found, whole, usable)
     inference.unprobed = [*unobserved(inference), "any gate that no logged row triggers"]
     return inference, found

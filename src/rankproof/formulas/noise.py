@@ -4,18 +4,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rankproof.formulas.expressions import MEASURES, NORMS, Expr, field, find, norm
+from rankproof.formulas.expressions import MEASURES, Expr, find
 from rankproof.formulas.measures import Array
+from rankproof.formulas.patterns import even_spread, pattern_in
 from rankproof.formulas.precision import Precision, precisions, sensitivity
-from rankproof.formulas.printing import show
-from rankproof.formulas.table import Table, is_number
-from rankproof.formulas.tape import Trace
+from rankproof.formulas.quantisers import eight_bit_errors, replayed
+from rankproof.formulas.table import Table
+from rankproof.formulas.tape import Trace, finite
 
 MOST_QUANTISATION = 0.008
 """The typical error of 8-bit vectors stays below this share of a measure's natural size."""
+_MOST_REPLAYED = 0.06
+"""Likewise, of 4-bit vectors."""
 _MOST_NOISE_SHARE = 0.3
 """Of the spread of the scores. Beyond it, too little is explained to name a formula."""
-_TESTED_ROWS = 3000
+_NORMAL_TAIL = 3.2
+"""The 97th percentile of the sizes of normal errors, over their median."""
+_INNER_ROUNDING = "the rounding of one part"
 
 
 @dataclass
@@ -37,8 +42,11 @@ class Noise:
         return float(np.sqrt(np.mean(np.square(kept)))) if len(kept) else 0.0
 
 
-def assess(expr: Expr, table: Table) -> Noise:
-    """The finest precision at which `expr` explains as many rows as it does at any."""
+def assess(expr: Expr, table: Table, *, final: bool = False) -> Noise:
+    """The finest precision at which `expr` explains as many rows as it does at any.
+
+    Until the `final` formula, a residual that looks like the rounding of a part passes for noise.
+    """
     residual = table.scores - table.evaluate(expr)
     levels = []
     for precision in precisions(table):
@@ -52,65 +60,58 @@ def assess(expr: Expr, table: Table) -> Noise:
         return unknown if exact.missed.mean() > 0.5 or np.ptp(table.scores) else exact
     if not fewest:
         return exact
-    noisy = _quantised(expr, table, levels[-1])
-    if noisy is None or (noisy.missed.sum() > fewest / 2 and fewest < len(table) / 2):
-        return exact if fewest < len(table) / 2 else unknown
-    if pattern := _pattern(table, noisy):
-        return exact if fewest < len(table) / 2 else replace(unknown, pattern=pattern)
-    return noisy
+    noisy = _quantised(expr, table, levels[-1], final)
+    if fewest < len(table) / 2:
+        return noisy if isinstance(noisy, Noise) and noisy.missed.sum() <= fewest / 2 else exact
+    return noisy if isinstance(noisy, Noise) else replace(unknown, pattern=noisy)
 
 
 def _spread(table: Table) -> float:
     return float(np.abs(table.scores - np.median(table.scores)).mean())
 
 
-def _quantised(expr: Expr, table: Table, level: Noise) -> Noise | None:
-    scale = sensitivity(Trace(expr, table))
+def _quantised(expr: Expr, table: Table, level: Noise, final: bool) -> Noise | str:
+    """The residual as quantisation noise if there is evidence for that, or else why not."""
+    trace = Trace(expr, table)
+    scale = sensitivity(trace)
     shares = np.nan_to_num(np.abs(level.residual) / scale, nan=np.inf)
     typical, most = np.quantile(shares, [0.5, 0.97], method="lower")
-    # A blend of bases can come close to almost any measure, so it has to come closer.
-    limit = MOST_QUANTISATION / (1 if len(find(expr, *MEASURES)) < 2 else 10)
-    if not 0 < typical < limit or level.precision is None:
-        return None
     # Quantisation noise has longer tails than a normal distribution, but not endless ones.
     bound = float(min(3 * most, 25 * typical))
-    precision = replace(level.precision, quantisation=bound)
-    return Noise(precision, level.residual, level.tolerance + bound * scale)
+    base = level.precision or Precision()
+    excerpt, rows = table.excerpt
 
+    def caused_by(cause: str) -> Noise:
+        precision = replace(base, quantisation=bound, cause=cause)
+        return Noise(precision, level.residual, precision.tolerance(expr, table))
 
-def _pattern(table: Table, noise: Noise) -> str:
-    """Name something that the residual follows. Noise follows nothing."""
-    rows = np.flatnonzero(~noise.missed)
-    rows = rows[:: len(rows) // _TESTED_ROWS + 1]
-    table, errors = table.take(rows), (noise.residual / noise.tolerance)[rows]
-    errors = errors - np.median(errors)
-    limit = 3 * np.median(np.abs(errors))  # So that no few rows make a pattern.
-    errors = np.clip(errors, -limit, limit)
-    errors -= errors.mean()
-    total = errors @ errors + 1e-300
-    if len(rows) < 30:
-        return "too few rows to tell noise from a pattern"
-    for name, side in (("query", table.q), ("candidate", table.c)):
-        used, groups = side.distinct
-        within = errors - (np.bincount(groups, errors) / np.bincount(groups))[groups]
-        repeats = len(rows) - len(used)
-        if repeats > 20 and within @ within / repeats < 0.2 * total / len(rows):
-            return f"it is nearly constant for each {name}"
-    names = {name for row in table.metadata or () for name, cell in row.items() if is_number(cell)}
-    quantities = [*map(Expr, MEASURES), *(norm(side, op) for side in "qc" for op in NORMS)]
-    quantities += map(field, sorted(names))
-    columns = [table.evaluate(each) for each in quantities]
-    labels = list(map(show, quantities))
-    if table.dim * len(rows) <= 2**21:
-        columns += [column for side in table.pairs for column in side.T]
-        labels += [f"{side}[{at}]" for side in "qc" for at in range(table.dim)]
-    matrix = np.array(columns)
-    order = np.argsort(matrix, axis=1)
-    # Neighbours along a quantity have alike errors only if the errors depend on it.
-    differ = np.diff(np.take_along_axis(matrix, order, axis=1), axis=1) > 0
-    ordered = errors[order]
-    counts = differ.sum(axis=1)
-    alike = (ordered[:, 1:] * ordered[:, :-1] * differ).sum(axis=1) / (total / len(rows))
-    alike = alike / np.maximum(counts, 1) - 4.5 / np.sqrt(np.maximum(counts, 1))
-    best = int(np.argmax(alike))
-    return f"it follows {labels[best]}" if alike[best] > 0.15 else ""
+    def pattern(sizes: Array) -> str:
+        return pattern_in(finite(level.residual / sizes)[rows], sizes[rows], Trace(expr, excerpt))
+
+    is_stray = np.median(np.abs(level.residual) / level.tolerance) < 0.05
+    if is_stray or not np.isfinite(level.residual[rows]).all():
+        return ""
+    if 0 < typical < _MOST_REPLAYED and (
+        name := replayed(expr, excerpt, scale[rows], level.tolerance[rows])
+    ):
+        return caused_by(name)
+    if level.missed.mean() < 0.25:
+        return "most rows match to their printed precision"
+    if (steps := even_spread(level.residual, trace)) is not None and not pattern(steps):
+        if final:
+            return "it is as flat as if one part were rounded, but no rounding reproduces it"
+        precision = replace(base, quantisation=MOST_QUANTISATION, cause=_INNER_ROUNDING)
+        return Noise(precision, level.residual, level.tolerance + steps)
+    # A blend of bases can come close to almost any measure, so it has to come closer.
+    if not 0 < typical < MOST_QUANTISATION / (1 if len(find(expr, *MEASURES)) < 2 else 10):
+        return ""
+    errors = finite(np.abs(eight_bit_errors(expr, excerpt)) / scale[rows])
+    expected, expected_most = np.quantile(errors, [0.5, 0.97])
+    bits = 8 + np.log2(expected / typical)
+    if not bits > 6.5:
+        return "it is more than 8-bit vectors of this dimension leave"
+    if most / typical > max(_NORMAL_TAIL * 1.5, expected_most / expected * 1.25):
+        return "some rows are much further off than the rest"
+    return pattern(scale + level.tolerance / bound) or caused_by(
+        f"vectors of about {bits:.0f} bits, judged by its size"
+    )

@@ -6,6 +6,7 @@ import numpy as np
 
 from rankproof.formulas.expressions import MEASURES, NORMS, Expr, norm
 from rankproof.formulas.measures import Array
+from rankproof.formulas.quantisers import QUANTISERS, errors_of
 from rankproof.formulas.table import Table
 from rankproof.formulas.tape import Trace, finite
 
@@ -27,10 +28,12 @@ class Precision:
     vector_decimals: int | None = None
     quantisation: float = 0.0
     """The largest error of a base measure, as a share of its natural size."""
+    cause: str = ""
+    """Of the quantisation."""
 
     def __str__(self) -> str:
         if self.quantisation:
-            return "quantisation noise"
+            return f"quantisation noise: {self.cause}"
         if self.vector_decimals is not None:
             return f"vectors printed to {self.vector_decimals} decimals"
         if self.decimals is not None and self.step == 10.0**-self.decimals:
@@ -62,8 +65,13 @@ class Precision:
                 total += finite(np.abs(trace.slope(node) * trace.value(node)))
             if node.op == "if" and node.args[1].op == "param":  # It may stand for an exact 0.
                 total += 4 * np.abs(trace.slope(node))
+            if node.op == "minmax":  # The errors of a list's two ends are in all of its scores.
+                zero, slope, _ = table.list_line(trace.value(node.args[0]))
+                total += finite(np.abs(trace.slope(node)) * (8 + 8 * np.abs(zero * slope)))
         total *= self.arithmetic
         total += through_measures * self.quantisation
+        if self.cause in QUANTISERS:  # It may also take an element across the edge of a gate.
+            total += 1.5 * np.abs(errors_of(QUANTISERS[self.cause], expr, table)).sum(axis=0)
         if self.vector_decimals is not None:
             shortness = 1 / table.value(norm("q")) + 1 / table.value(norm("c"))
             total += finite(through_measures * shortness) * 2 * 10.0**-self.vector_decimals

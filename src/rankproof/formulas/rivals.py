@@ -48,7 +48,7 @@ def contenders(expr: Expr, polisher: Polisher, table: Table, noise: Noise) -> li
     fits = polisher.fitting(_other_quantities(fit.expr, polisher.words), fit.cost + 2 * COMPARABLE)
     found = [polisher.written(each, thorough=False) for each in [*fits][:8] + polisher.others[:4]]
     found = [with_simplest_edges(each, table, noise.tolerance) for each in found]
-    found += _other_gates(expr, table, noise, polisher.words)
+    found += other_gates(expr, table, noise, polisher.words)
     explained = ~noise.missed
 
     def fits_all(rival: Expr) -> bool:
@@ -81,7 +81,7 @@ def _other_quantities(expr: Expr, words: Vocabulary) -> Iterator[Expr]:
                     yield substitute(expr, old, [(1.0, (new ** param(1),))])
 
 
-def _other_gates(expr: Expr, table: Table, noise: Noise, words: Vocabulary) -> Iterator[Expr]:
+def other_gates(expr: Expr, table: Table, noise: Noise, words: Vocabulary) -> Iterator[Expr]:
     """Each gate on every other quantity that puts the same rows on the same sides."""
     for condition in find(expr, *COMPARISONS, "is"):
         sides = votes(expr, condition, table, noise.tolerance)

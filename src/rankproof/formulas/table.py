@@ -13,6 +13,7 @@ from rankproof.formulas.measures import Array
 from rankproof.formulas.operations import VALUES
 
 _BLOCK_ELEMENTS = 2**16
+_EXCERPT_ROWS = 400
 Metadata = Mapping[str, Any]
 
 
@@ -44,13 +45,15 @@ class Side:
     def vectors(self, rows: Any = slice(None), prefix: int | None = None) -> Array:
         return np.asarray(self.matrix[self.rows[rows], :prefix], np.float64)
 
-    def per_vector(self, function: Callable[[Array], Array]) -> Array:
+    def mapped(self, function: Callable[[Array], Array]) -> "Side":
+        """With `function` applied once to each distinct vector."""
         used, inverse = self.distinct
-        return in_blocks(
+        results = in_blocks(
             lambda block: function(np.asarray(self.matrix[used[block]], np.float64)),
             len(used),
             self.matrix.shape[1],
-        )[inverse]
+        )
+        return Side(results, inverse)
 
 
 @dataclass
@@ -67,6 +70,7 @@ class Table:
     fits_lists: bool = False
     """While searching: min-max scaling stands for each list's best line through its scores."""
     known: dict[Expr, Any] = field(default_factory=dict)
+    _stored: dict[tuple[Any, str], "Table"] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
@@ -102,6 +106,22 @@ class Table:
             None if self.ids is None else [self.ids[row] for row in rows.tolist()],
             (self, rows),
         )
+
+    @cached_property
+    def excerpt(self) -> "tuple[Table, Array]":
+        """Enough rows to judge noise by, and their positions."""
+        rows = np.random.default_rng(0).permutation(len(self))[:_EXCERPT_ROWS]
+        return self.take(rows), rows
+
+    def stored(self, quantiser: Callable[[Array], Array] | None, side: str) -> "Table":
+        """These rows on their own, with the vectors of one side quantised."""
+        if (quantiser, side) not in self._stored:
+            sides = {"q": self.q, "c": self.c}
+            if quantiser:
+                sides[side] = sides[side].mapped(quantiser)
+            table = Table(sides["q"], sides["c"], self.scores, self.lists, self.metadata)
+            self._stored[quantiser, side] = table
+        return self._stored[quantiser, side]
 
     @cached_property
     def pairs(self) -> tuple[Array, Array]:
@@ -145,7 +165,8 @@ class Table:
 
             return in_blocks(measured, len(self), prefix or self.dim)
         if op in NORMS:
-            return self.side(expr.name).per_vector(lambda v: measures.length(op, v[:, :prefix]))
+            lengths = self.side(expr.name).mapped(lambda v: measures.length(op, v[:, :prefix]))
+            return lengths.matrix[lengths.rows]
         if op == "element":
             side = self.side(expr.name)
             return side.matrix[side.rows, expr.value].astype(np.float64)
@@ -176,6 +197,19 @@ class Table:
         np.fmax.at(high, self.lists, values)
         low, high = low[self.lists], high[self.lists]
         return low, np.where(high > low, 1 / (high - low), 0.0), 1.0 * (high == low)
+
+    def absorbed(self, values: Array, changes: Array) -> Array:
+        """The part of each row of `changes` to `values` that rescaling the lists takes out."""
+        members = self.lists == np.unique(self.lists)[:, None]
+        if self.fits_lists:
+            lines = members * (values - self.list_line(values)[0])
+            basis = np.vstack([members, lines])
+            return (changes @ basis.T / (np.vecdot(basis, basis) + 1e-300)) @ basis  # type: ignore[no-any-return]
+        low, high = (
+            np.where(members, way * values, np.inf).argmin(axis=1) @ members for way in (1, -1)
+        )
+        share = (values - values[low]) / (values[high] - values[low] + 1e-300)
+        return changes[:, low] * (1 - share) + changes[:, high] * share  # type: ignore[no-any-return]
 
     def _ranks(self, values: Array) -> Array:
         """From 1, for the greatest value in its list."""

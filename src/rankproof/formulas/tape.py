@@ -1,7 +1,7 @@
 """An expression laid out as a list of steps, to run again and again and to differentiate."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Container, Iterable, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,17 @@ from rankproof.formulas.table import Table
 class Tape:
     """What doesn't depend on a parameter is computed once, unless `every_node` is set."""
 
-    def __init__(self, outputs: Sequence[Expr], table: Table, *, every_node: bool = False) -> None:
+    def __init__(
+        self,
+        outputs: Sequence[Expr],
+        table: Table,
+        *,
+        every_node: bool = False,
+        held: Container[Expr] = (),
+    ) -> None:
+        """The parameters in `held` count as constants."""
         self.table = table
+        self._held = held
         self.slots: dict[Expr, int] = {}
         self.params: list[Expr] = []
         self.values: list[Any] = []
@@ -24,6 +33,14 @@ class Tape:
         self._varies: list[bool] = []
         self._steps: list[tuple[int, Any, Any, list[int]]] = []
         self.outputs = [self._add(output) for output in outputs]
+
+    @cached_property
+    def work(self) -> float:
+        """What a run and its share of the derivatives cost, in the units of `Effort`."""
+        rows = len(self.table)
+        weighted = sum(n.op in MEASURES and self._varies[at] for n, at in self.slots.items())
+        arithmetic = (0.6 + len(self._steps) / 25) * (0.7 + rows / 1500)
+        return arithmetic + weighted * rows * self.table.dim / 2e4
 
     def run(self, settings: Sequence[Any] | None = None) -> list[Any]:
         """The value of every node, with the parameters at `settings` or as written."""
@@ -34,10 +51,10 @@ class Tape:
             values[slot] = function(*[values[at] for at in inputs])
         return values
 
-    def slopes(self, values: list[Any], weights: Sequence[float]) -> list[Any]:
-        """Row by row, the derivative of the weighted sum of the outputs by every node."""
+    def slopes(self, values: list[Any], weights: Iterable[tuple[int, float]]) -> list[Any]:
+        """Row by row, the derivative by every node of a weighted sum of the nodes in some slots."""
         slopes: list[Any] = [None] * len(values)
-        for slot, weight in zip(self.outputs, weights, strict=True):
+        for slot, weight in weights:
             slopes[slot] = weight if slopes[slot] is None else slopes[slot] + weight
         for slot, _, slope_of, inputs in reversed(self._steps):
             outer = slopes[slot]
@@ -60,7 +77,7 @@ class Tape:
         slot = self.slots[node] = len(self.values)
         value = None
         varies = any(self._varies[at] for at in inputs)
-        if node.op == "param":
+        if node.op == "param" and node not in self._held:
             self.params.append(node)
             value, varies = np.float64(node.value), True
         elif varies:
@@ -98,7 +115,7 @@ class Trace:
         self.table = table
         self.nodes = tape.slots
         self._values = tape.run()
-        self._slopes = tape.slopes(self._values, [1.0])
+        self._slopes = tape.slopes(self._values, [(tape.outputs[0], 1.0)])
 
     def value(self, node: Expr) -> measures.Array:
         found = self._values[self.nodes[node]] if node in self.nodes else self.table.value(node)

@@ -4,11 +4,13 @@ from collections.abc import Iterable, Iterator
 from math import log
 
 from rankproof.formulas.expressions import (
+    CHORD,
     COMPARISONS,
     MEASURES,
     NORMS,
     ONE,
     Expr,
+    find,
     join,
     param,
     parts,
@@ -19,7 +21,8 @@ from rankproof.formulas.expressions import (
 Term = tuple[float, tuple[Expr, ...]]
 """A weight, and the factors that it multiplies."""
 NUMBERS = ("const", "param")
-_FUNCTIONS = ("pow", "exp", "log", "sigmoid", "acos", "abs", "min", "max", "minmax")
+_CURVES = ("pow", "exp", "log", "sigmoid", "acos", "abs")
+_FUNCTIONS = (*_CURVES, "min", "max", "minmax")
 
 
 def terms_of(total: Expr) -> list[Term]:
@@ -123,6 +126,30 @@ def depth(expr: Expr) -> int:
     return max(map(depth, inner), default=0) + (expr.op in (*_FUNCTIONS, "if"))
 
 
+def contrivances(expr: Expr) -> int:
+    """Parts that engines seldom have, and that a pile of approximations is made of."""
+    every = [node for node in find(expr, *_CURVES) if not _is_monomial(node)]
+    curves = [node for node in every if involves(node, *MEASURES)]
+    others = [node for node in every if node not in curves and find(node, "field", "element")]
+    branches = [node for node in find(expr, *COMPARISONS) if find(node, *MEASURES)]
+    count = max(len(branches) - len({node.args[0] for node in branches}), len(branches) - 2, 0)
+    for curve in curves:
+        inside = set(walk(curve)) - {curve}
+        count += len(find(curve, *MEASURES)) > 1 or not inside.isdisjoint(branches)
+        count += any(each in inside and not _is_angular(each) for each in curves)
+    count += sum(depth(node) > 2 for node in others)
+    return count + max(len(curves) - 3, 0) + max(len(others) - 4, 0)
+
+
+def _is_monomial(curve: Expr) -> bool:
+    return curve.op == "pow" and curve.args[0].op in MEASURES and curve.args[1].op == "const"
+
+
+def _is_angular(curve: Expr) -> bool:
+    """An angle or a chord is a base in its own right."""
+    return curve.op == "acos" or curve == CHORD
+
+
 _COSTS = {
     **dict.fromkeys(MEASURES, 3.0),
     **dict.fromkeys(NORMS, 4.0),
@@ -132,6 +159,11 @@ _COSTS = {
 }
 
 
+def weights_cost(dim: int) -> float:
+    """About what a free weight for each dimension gains on any residual, by fitting it."""
+    return 12 + min(1.5 * dim, 12 * dim**0.5)  # type: ignore[no-any-return]
+
+
 def cost(expr: Expr, dim: int) -> float:
     """Roughly the logarithm of the number of formulas that are as simple as this one."""
     total = 0.0
@@ -139,7 +171,7 @@ def cost(expr: Expr, dim: int) -> float:
         if node.op == "element":
             total += 4 + log(dim)
         elif node.op == "param" and isinstance(node.value, tuple):
-            total += 12 + dim / 2
+            total += weights_cost(dim)
         else:
             total += _COSTS.get(node.op, 2.0)
             total += 4 * (node.op in MEASURES and node.value is not None)

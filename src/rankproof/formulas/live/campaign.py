@@ -9,6 +9,7 @@ import numpy as np
 from rankproof.contract import SetupError
 from rankproof.formulas.explaining import EFFORT, Explanation, explain, usable_rows
 from rankproof.formulas.expressions import LIST_OPERATIONS, Expr, find
+from rankproof.formulas.fitting import Effort
 from rankproof.formulas.live import habits
 from rankproof.formulas.live.bisection import Bisection
 from rankproof.formulas.live.designs import SIZES, Designer
@@ -35,6 +36,7 @@ class Campaign:
         self.unprobed: list[str] = []
         self._progress = progress
         self._setbacks = 0
+        self._pool = 2.0 * EFFORT
         self._bisected: set[Expr] = set()
         self._is_read_only = isinstance(recorder, ReadOnlyRecorder)
 
@@ -98,10 +100,13 @@ class Campaign:
         whole, held_out = self.recorder.table()
         usable = usable_rows(whole)
         start = earlier.draft if earlier and earlier.noise.precision else None
-        effort = EFFORT // 2 if earlier else EFFORT
-        return explain(
+        # Once the pool is empty, there is still enough to refit a formula that holds.
+        effort = Effort(float(np.clip(self._pool, EFFORT / 30, EFFORT / (2 if earlier else 1))))
+        found = explain(
             whole.take(usable), held_out[usable], start=start, effort=effort, is_live=True
         )
+        self._pool -= effort.spent
+        return found
 
     def _settle(self, found: Explanation) -> Explanation:
         """Probe until one formula is left, and its edges are found."""

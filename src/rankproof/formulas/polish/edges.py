@@ -7,6 +7,7 @@ import numpy as np
 from rankproof.formulas.expressions import COMPARISONS, Expr, call, find, replace
 from rankproof.formulas.measures import Array
 from rankproof.formulas.polish.numbers import shortest_decimal
+from rankproof.formulas.quantisers import blur
 from rankproof.formulas.search.gates import outcomes
 from rankproof.formulas.table import Table
 
@@ -68,3 +69,12 @@ def with_simplest_edges(expr: Expr, table: Table, tolerance: Array) -> Expr:
         edges = find_edges(expr, table, tolerance)
         expr = replace(expr, {edge.condition: edge.simplest_condition for edge in edges})
     return expr
+
+
+def blurred(edge: Edge, table: Table, cause: str) -> Edge:
+    """The engine may test the stored vector, so an edge is no sharper than the quantisation."""
+    if edge.is_tight:
+        return edge
+    nearest = table.take(np.concatenate([edge.below[-10:], edge.above[:10]]))
+    margin = blur(edge.condition.args[0], nearest, cause)
+    return Edge(edge.condition, edge.below, edge.above, edge.low - margin, edge.high + margin)

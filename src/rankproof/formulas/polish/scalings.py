@@ -8,18 +8,22 @@ from contextlib import suppress
 from math import exp, log
 
 from rankproof.formulas.expressions import (
+    CHORD,
+    COMPARISONS,
     MEASURES,
     ONE,
     ZERO,
     Expr,
     call,
+    find,
     param,
     replace,
     with_args,
 )
+from rankproof.formulas.fitting import same_split
 from rankproof.formulas.search.gates import negated
 from rankproof.formulas.search.sites import all_places
-from rankproof.formulas.search.vocabulary import CHORD, Vocabulary
+from rankproof.formulas.search.vocabulary import Vocabulary
 from rankproof.formulas.terms import (
     Term,
     factors_of,
@@ -37,9 +41,11 @@ def rescalings(expr: Expr, factor: Expr, words: Vocabulary) -> Iterator[Expr]:
         yield from _other_references(expr, factor, words)
         return
     weight, constant = _surroundings(expr, factor)
+    branches = [each for each in find(expr, *COMPARISONS) if each.args[0] == factor]
     with suppress(ArithmeticError):  # A form whose constants are beyond float64 isn't simpler.
         for new in _forms(factor, weight, constant):
-            yield substitute(expr, factor, new)
+            moved = {each: same_split(each, new[0][1][0], words.table) for each in branches}
+            yield substitute(replace(expr, moved), factor, new)
 
 
 def _forms(factor: Expr, weight: float, constant: float) -> Iterator[list[Term]]:

@@ -8,7 +8,7 @@ from rankproof.formulas.expressions import COMPARISONS, Expr, find, lift, parts,
 from rankproof.formulas.fitting import Fit, Sample, standard_errors
 from rankproof.formulas.measures import Array
 from rankproof.formulas.polish.numbers import Form, digits_cost, simplest
-from rankproof.formulas.terms import cost
+from rankproof.formulas.terms import cost, weights_cost
 
 _STANDARD_ERRORS = 4.0
 
@@ -93,10 +93,14 @@ def _snap_weights(expr: Expr, standard: Standard) -> Expr:
     for node in find(expr, "param"):
         exact = np.array(node.value)
         decade = int(np.floor(np.log10(np.abs(exact).max() + 1e-300)))
-        for weights in [*(exact.round(digits - decade) for digits in range(14)), exact]:
+        for digits in range(-decade, 17 - decade):
+            weights = exact.round(digits)
+            # Weights that all lie close to a grid are on it. Others must lose nothing by rounding.
+            is_grid = np.abs(weights - exact).max() < 0.3 * 10.0**-digits
+            leeway = 40 + 3 * exact.size if is_grid else 10 + exact.size / 10
             value = tuple((weights + 0.0).tolist()) if exact.ndim else float(weights)
             trial = replace(expr, {node: Expr("const", value=value)})
-            if standard.is_met(sample.target - sample.table.evaluate(trial), 40 + 3 * exact.size):
+            if standard.is_met(sample.target - sample.table.evaluate(trial), leeway):
                 break
         expr = trial
     return expr
@@ -106,9 +110,9 @@ def written_cost(expr: Expr, dim: int) -> float:
     """As `cost`, for a formula whose constants are fixed, counting their digits."""
     edges = {condition.args[1] for condition in find(expr, *COMPARISONS)}
     total = cost(expr, dim)
-    for node in walk(expr):
+    for node in [expr, *(child for parent in walk(expr) for child in parent.args)]:
         if node.op == "const" and isinstance(node.value, tuple):
-            total += 12 + dim / 2 + float(np.mean([digits_cost(each) for each in node.value]))
+            total += weights_cost(dim) + float(np.mean([digits_cost(each) for each in node.value]))
         elif node.op == "const" and node not in edges:
             total += digits_cost(node.value)
     return total

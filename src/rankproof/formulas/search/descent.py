@@ -5,15 +5,16 @@ from itertools import chain
 
 import numpy as np
 
-from rankproof.formulas.expressions import Expr
+from rankproof.formulas.expressions import Expr, find
 from rankproof.formulas.fitting import Fit, Sample, standard_errors
 from rankproof.formulas.measures import Array
 from rankproof.formulas.noise import assess
 from rankproof.formulas.search import exchanges, gates, growth, rebuilding
+from rankproof.formulas.search.disguises import with_plain_gate
 from rankproof.formulas.search.screening import Screen
 from rankproof.formulas.search.sites import Sites
 from rankproof.formulas.search.vocabulary import Vocabulary
-from rankproof.formulas.terms import depth, sum_of, terms_of
+from rankproof.formulas.terms import contrivances, depth, sum_of, terms_of, weights_cost
 
 _WORTHWHILE = 2.0
 """The least fall in description length for which a move is made."""
@@ -22,6 +23,10 @@ _DECISIVE = 60.0
 _HALVED_VARIANCE = 70.0
 _MOST_COST = 170.0
 _MOST_DEPTH = 4
+_PATIENCE = 10_000
+_OVERDRAFT = 0.25
+"""Of the effort, for finishing a descent and for mending the formula that the restarts end on."""
+_MOST_WEIGHTS_RACED = 16
 
 
 class Descent:
@@ -30,18 +35,27 @@ class Descent:
         self.sample = sample
         self.words = Vocabulary(sample.table)
         self.misses = misses
+        self.is_strict = True
+        """Whether moves that make a formula more contrived are left out."""
         self.path: list[Fit] = []
         """Every formula that a run has passed through."""
         self._detours: list[tuple[float, Fit]] = []
         """Moves that lost their race, and by what share of the winner's gain."""
 
-    def run(self, fit: Fit, effort: int) -> Fit:
-        limit = self.sample.work + effort
+    def run(self, fit: Fit, patience: float = _PATIENCE) -> Fit:
+        """After `patience` units of work, only for as long as each move gains much."""
+        effort = self.sample.effort
+        limit, is_gaining = effort.spent + patience, True
         self.path.append(fit := self.settle(fit))
-        while self.sample.work < limit and np.isfinite(fit.loss) and self.misses(fit).any():
+        while np.isfinite(fit.loss) and self.misses(fit).any():
+            if effort.left < -_OVERDRAFT * effort.limit or (
+                effort.spent > limit and not is_gaining
+            ):
+                break
             better = self._move(fit)
             if better is None:
                 break
+            is_gaining = fit.length - better.length > 4 * _DECISIVE
             self.path.append(fit := better)
         return fit
 
@@ -54,7 +68,7 @@ class Descent:
         screen = Screen(fit)
         sites = Sites(fit.expr, screen.trace)
         finalists: list[Fit] = []
-        self.sample.work += self.sample.table.dim // 3  # What screening the elements costs.
+        self.sample.effort.spent += 60 + self.sample.table.dim / 3  # What screening costs.
 
         def gain() -> float:
             finalists.sort(key=lambda each: each.length)
@@ -84,14 +98,15 @@ class Descent:
         self._detours += [
             ((each.length - finalists[0].length) / gain(), each) for each in finalists[1:]
         ]
-        return self.shorten(finalists[0])
+        return self._with_plain_gates(self.shorten(finalists[0]))
 
     def _leaves_noise(self, fit: Fit) -> bool:
         noise = assess(fit.expr, self.sample.table)
         return bool(noise.precision and noise.precision.quantisation and not noise.missed.any())
 
     def _splits(self, screen: Screen, sites: Sites, breadth: int) -> Iterator[Fit]:
-        for expr in chain(
+        for expr in self._plausible(
+            screen,
             gates.new_gates(screen, sites, self.words, breadth),
             gates.other_conditions(screen.fit, self.words),
             gates.new_branches(screen, sites, breadth),
@@ -99,7 +114,7 @@ class Descent:
             rebuilding.clamped_bases(screen),
         ):
             weights = self.sample.trust(expr) if screen.has_exact_majority else screen.mild_weights
-            yield Fit(expr, self.sample, weights)
+            yield Fit(expr, self.sample, weights, _held(screen))
 
     def _likely(self, screen: Screen, sites: Sites) -> Iterator[Fit]:
         return self._fits(
@@ -109,14 +124,17 @@ class Descent:
             growth.regroupings(screen, sites, 1),
             exchanges.other_quantities(screen, self.words, 1),
             exchanges.other_links(screen, 1),
+            growth.norm_ratios(screen, sites, self.words),
             exchanges.other_prefixes(screen),
-            exchanges.weightings(screen, min(len(self.sample.target) // 4, 64)),
+            exchanges.curved_weights(screen),
         )
 
     def _exchanges(self, screen: Screen, sites: Sites) -> Iterator[Fit]:
+        rows, dim = len(screen.table), screen.table.dim
         return self._fits(
             screen,
             exchanges.epsilons(screen.expr),
+            exchanges.free_weights(screen) if dim <= min(rows / 4, 64) else (),
             exchanges.other_quantities(screen, self.words, 2),
             exchanges.other_links(screen, 2),
             rebuilding.collapses(screen, sites, self.words),
@@ -134,14 +152,17 @@ class Descent:
         )
 
     def _fits(self, screen: Screen, *moves: Iterable[Expr]) -> Iterator[Fit]:
-        plausible = (expr for expr in chain(*moves) if depth(expr) <= _MOST_DEPTH)
-        return (Fit(expr, self.sample, screen.weights) for expr in plausible)
+        held = _held(screen)
+        return (Fit(e, self.sample, screen.weights, held) for e in self._plausible(screen, *moves))
+
+    def _plausible(self, screen: Screen, *moves: Iterable[Expr]) -> Iterator[Expr]:
+        most = contrivances(screen.expr) if self.is_strict else np.inf
+        return (e for e in chain(*moves) if depth(e) <= _MOST_DEPTH and contrivances(e) <= most)
 
     def race(self, entrants: Iterable[Fit]) -> list[Fit]:
         """Give every entrant a few iterations, and only the leaders the rest."""
-        field = [
-            fit.advance(1) for fit in entrants if fit.cost < _MOST_COST + self.sample.table.dim / 2
-        ]
+        dearest = _MOST_COST + weights_cost(self.sample.table.dim) * 2 / 3
+        field = [fit.advance(1) for fit in entrants if fit.cost < dearest]
         for places, iterations in ((16, 2), (7, 4)):
             field.sort(key=lambda fit: fit.length)
             field = [fit.advance(iterations) for fit in field[:places]]
@@ -150,6 +171,8 @@ class Descent:
 
     def settle(self, fit: Fit) -> Fit:
         """Fit to the end, moving thresholds and dropping idle terms along the way."""
+        if fit.is_partial:
+            fit = Fit(fit.expr, self.sample, self.sample.weights(fit.residual))
         fit.advance(25)
         for _ in range(6):
             moved = gates.with_better_edges(fit) if np.isfinite(fit.loss) else None
@@ -157,12 +180,15 @@ class Descent:
             if not trial or trial.length > fit.length - 1e-3:
                 break
             fit = trial
-        while np.isfinite(fit.loss) and (plain := rebuilding.with_plain_gate(fit.expr)):
+        return self._trim(self._with_plain_gates(fit)) if np.isfinite(fit.loss) else fit
+
+    def _with_plain_gates(self, fit: Fit) -> Fit:
+        while plain := with_plain_gate(fit.expr):
             trial = Fit(plain, self.sample, self.sample.weights(fit.residual)).advance(6)
-            if trial.loss > fit.loss + 5:
+            if trial.loss > fit.loss + 5 and self.misses(trial).any():
                 break
             fit = trial
-        return self._trim(fit) if np.isfinite(fit.loss) else fit
+        return fit
 
     def _trim(self, fit: Fit) -> Fit:
         """Drop the outer terms whose weights are within noise of 0."""
@@ -193,3 +219,8 @@ class Descent:
             if best.length >= fit.length:
                 return fit
             fit = best.advance(10)
+
+
+def _held(screen: Screen) -> list[Expr]:
+    """Many weights are dear to fit and a move changes them little, so they sit out its race."""
+    return [n for n in find(screen.expr, "param") if np.size(n.value) > _MOST_WEIGHTS_RACED]

@@ -7,6 +7,7 @@ import numpy as np
 from rankproof.formulas import measures
 from rankproof.formulas.expressions import (
     ANGLE,
+    CHORD,
     COMPARISONS,
     COS,
     DIM,
@@ -16,17 +17,17 @@ from rankproof.formulas.expressions import (
     Expr,
     call,
     find,
-    join,
     norm,
     param,
     replace,
 )
+from rankproof.formulas.fitting import same_split
 from rankproof.formulas.search.gates import negated
 from rankproof.formulas.search.growth import links_for
 from rankproof.formulas.search.links import IDENTITY, LINKS
 from rankproof.formulas.search.screening import Screen
 from rankproof.formulas.search.sites import all_places
-from rankproof.formulas.search.vocabulary import CHORD, Vocabulary
+from rankproof.formulas.search.vocabulary import Vocabulary
 from rankproof.formulas.tape import finite
 from rankproof.formulas.terms import (
     factors_of,
@@ -75,14 +76,14 @@ def other_quantities(screen: Screen, words: Vocabulary, breadth: int) -> Iterato
 
 def _with_branches_on(screen: Screen, old: Expr, new: Expr) -> Expr:
     """A branch on a base goes with it, and keeps its share of the rows."""
-    x, y = screen.table.evaluate(old), screen.table.evaluate(new)
     changes = {}
     for condition in find(screen.expr, *COMPARISONS):
         if condition.args[0] == old and new.op in MEASURES:
-            share = float(np.mean(x < condition.args[1].value))
-            rises = np.cov(x, y)[0, 1] > 0
-            moved = call(condition.op, new, np.quantile(y, share if rises else 1 - share))
-            changes[condition] = moved if rises else negated(moved)
+            if np.cov(screen.table.evaluate(old), screen.table.evaluate(new))[0, 1] > 0:
+                changes[condition] = same_split(condition, new, screen.table)
+            else:
+                mirrored = call(negated(condition).op, -old, -condition.args[1].value)
+                changes[condition] = same_split(mirrored, new, screen.table)
     return replace(screen.expr, changes)
 
 
@@ -183,7 +184,7 @@ def other_prefixes(screen: Screen) -> Iterator[Expr]:
         if old.op not in MEASURES:
             continue
         slope, value = screen.trace.slope(old), screen.trace.value(old)
-        rows = slice(max(200, 2**17 // screen.table.dim))
+        rows = slice(max(200, 2**18 // screen.table.dim))
         scale = (slope * screen.weights)[rows]
         target = finite(scale * value[rows]) + screen.residual[rows]
         columns = finite(measures.over_prefixes(old.op, q[rows], c[rows]))
@@ -196,7 +197,8 @@ def other_prefixes(screen: Screen) -> Iterator[Expr]:
         if length != old.value:
             level = target @ scale / (scale @ scale + 1e-300) - slopes[best] * means[best]
             new = Expr(old.op, value=length)
-            yield substitute(screen.expr, old, [(slopes[best], (new,)), (level, ())])
+            expr = _with_branches_on(screen, old, new)
+            yield substitute(expr, old, [(slopes[best], (new,)), (level, ())])
 
 
 def epsilons(expr: Expr) -> Iterator[Expr]:
@@ -213,31 +215,27 @@ def epsilons(expr: Expr) -> Iterator[Expr]:
                 yield substitute(expr, old, [(1.0, (Expr("dot", value=old.value), *divisors))])
 
 
-def weightings(screen: Screen, most_free_weights: int) -> Iterator[Expr]:
-    """Weights on the dimensions of a base: along a curve or, given the rows, each its own."""
-    table = screen.table
+def curved_weights(screen: Screen) -> Iterator[Expr]:
+    """Weights on the dimensions of a base that follow a line, an exponential or a power."""
     for old in factors_of(screen.expr):
-        if old.op not in MEASURES or (old.args and old.args[0].op == "param") or old.value:
-            continue
-        profiles = [param((1.0,) * table.dim)] if table.dim <= most_free_weights else []
-        if not old.args and _trends(screen, old):
-            profiles += [
-                1 + param(1e-3) * POSITION / DIM,
-                call("exp", param(-1e-6) * POSITION),
-                (1 + POSITION) ** param(-1e-3),
-            ]
-        for weights in profiles:
-            yield replace_factor(screen.expr, old, Expr(old.op, (weights,)))
-            if old == COS:
-                yield replace_factor(
-                    screen.expr,
-                    old,
-                    join("mul", Expr("dot", (weights,)), norm("q") ** -1, norm("c") ** -1),
-                )
+        if old.op in MEASURES and not old.args and not old.value and _trends(screen, old):
+            yield from _weighted(screen, old, 1 + param(1e-3) * POSITION / DIM)
+            yield from _weighted(screen, old, call("exp", param(-1e-6) * POSITION))
+            yield from _weighted(screen, old, (1 + POSITION) ** param(-1e-3))
 
 
-def replace_factor(expr: Expr, old: Expr, new: Expr) -> Expr:
-    return substitute(expr, old, terms_of(new))
+def free_weights(screen: Screen) -> Iterator[Expr]:
+    for old in factors_of(screen.expr):
+        if old.op in MEASURES and not old.value and not (old.args and old.args[0].op == "param"):
+            yield from _weighted(screen, old, param((1.0,) * screen.table.dim))
+
+
+def _weighted(screen: Screen, old: Expr, weights: Expr) -> Iterator[Expr]:
+    new = Expr(old.op, (weights,))
+    yield substitute(_with_branches_on(screen, old, new), old, [(1.0, (new,))])
+    if old == COS:
+        factors = Expr("dot", (weights,)), norm("q") ** -1, norm("c") ** -1
+        yield substitute(screen.expr, old, [(1.0, factors)])
 
 
 def _trends(screen: Screen, base: Expr) -> bool:

@@ -1,6 +1,7 @@
 """Moves that add a part to a formula: a term, a factor or a link."""
 
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 
 import numpy as np
 
@@ -36,7 +37,7 @@ def new_parts(screen: Screen, sites: Sites, words: Vocabulary, breadth: int) -> 
     elements = _likely_elements(screen, slopes, words)
     quantities = [*words.measures, *words.norms, *words.fields, *elements]
     quantities += words.prefixes * (breadth > 1)
-    quantities += words.ranks * any(node.op == "rank" for node in screen.trace.nodes)
+    quantities += words.ranks * (breadth > 1 or any(n.op == "rank" for n in screen.trace.nodes))
     columns = np.vstack([_profiles(screen.table.evaluate(each)) for each in quantities])
     gains = np.array([screen.gains(slope, columns)[0] for slope in slopes])
     gains = gains.reshape(len(options), len(quantities), -1).max(axis=2)
@@ -100,6 +101,37 @@ def _factors(screen: Screen, site: Site, quantity: Expr, breadth: int) -> Iterat
         if position < breadth or match.link is IDENTITY:
             boost = line(match.link.at(quantity, match.start), match.slope, 1 + match.intercept)
             yield site.multiplied(1.0, boost)
+
+
+def norm_ratios(screen: Screen, sites: Sites, words: Vocabulary) -> Iterator[Expr]:
+    """In many dimensions the norms of a vector move together, so neither alone shows a ratio."""
+    pairs = [(a, b) for a, b in combinations(words.norms, 2) if a.name == b.name]
+    if not pairs:
+        return
+    logs = np.log([screen.table.evaluate(a / b) for a, b in pairs])
+    levels = logs.mean(axis=1)
+    found = []
+    for site in sites.product:
+        gains, powers = screen.gains(finite(site.slope * site.value), logs - levels[:, None])
+        at = int(np.argmax(gains))
+        found.append((gains[at], site, at, float(np.clip(powers[at], -2.5, 2.5))))
+    for gain, site, at, power in sorted(found, key=lambda each: -each[0])[:3]:
+        if gain > 0.15:
+            terms = times(site.inner, np.exp(-power * levels[at]))
+            yield site.replaced(_raised(_raised(terms, pairs[at][0], power), pairs[at][1], -power))
+
+
+def _raised(terms: list[Term], quantity: Expr, power: float) -> list[Term]:
+    """The terms times a power of `quantity`, which takes in any that they had."""
+    powers: dict[float, Expr] = {}
+    raised: list[Term] = []
+    for weight, own in terms:
+        old = [f for f in own if f == quantity or (f.op == "pow" and f.args[0] == quantity)]
+        total = power + sum(each.args[1].value if each.args else 1 for each in old)
+        raised.append(
+            (weight, (*without(own, *old), powers.setdefault(total, quantity ** param(total))))
+        )
+    return raised
 
 
 def new_links(screen: Screen, sites: Sites, breadth: int) -> Iterator[Expr]:

@@ -91,6 +91,15 @@ def _peaks(power: int) -> Callable[[Span], Starts]:
     ]
 
 
+def _tents(span: Span) -> Starts:
+    """Each reaches 0 within the span, or else nothing would pull its foot into place."""
+    return [
+        (-1 / (share * (max(centre - span.low, span.high - centre) or 1)), -centre)
+        for share in (0.2, 0.4, 0.65, 0.9)
+        for centre in (span.low, *span.quantiles[2:9], span.high)
+    ]
+
+
 _POWERS = (-2, -1, -0.5, -0.2, 0.2, 0.5, 1.5, 2, 3, 5)
 IDENTITY = Link(lambda x: x, _only_if(lambda s: True))
 POWER = Link(lambda x, p: x ** param(p), _powers(lambda s: s.low >= 0, *_POWERS))
@@ -144,7 +153,7 @@ CLAMPS = (
 DECAYS = (
     Link(lambda x, k, m: call("exp", line(_gap(x, m) ** 2, k)), _peaks(2)),
     Link(lambda x, k, m: call("exp", line(call("abs", _gap(x, m)), k)), _peaks(1)),
-    Link(lambda x, k, m: call("max", line(call("abs", _gap(x, m)), k, 1), 0), _peaks(1)),
+    Link(lambda x, k, m: call("max", line(call("abs", _gap(x, m)), k, 1), 0), _tents),
 )
 LINKS = SMOOTH + _SIGNED_POWERS + CLAMPS
 COMMON = (IDENTITY, *SMOOTH[:7])

@@ -14,15 +14,13 @@ from rankproof.formulas.expressions import (
     DOT,
     MEASURES,
     NORMS,
-    ONE,
-    ZERO,
     Expr,
     call,
     find,
     norm,
     param,
 )
-from rankproof.formulas.search.growth import indicator, multiplier
+from rankproof.formulas.search.growth import multiplier
 from rankproof.formulas.search.links import COMMON, IDENTITY, line
 from rankproof.formulas.search.screening import Screen
 from rankproof.formulas.search.sites import Site, Sites, all_places, leads
@@ -41,7 +39,7 @@ from rankproof.formulas.terms import (
 
 def collapses(screen: Screen, sites: Sites, words: Vocabulary) -> Iterator[Expr]:
     """One link of one base, in the place of terms that are more than that."""
-    piles = [site for site in sites.link if site.place.holder is None]
+    piles = [site for site in sites.link if not site.place.is_in_curve]
     piles = [site for site in piles if len(site.inner) > 1 or any(f.args for f in site.inner[0][1])]
     piles = [s for s in piles if not involves(sum_of(s.inner), *NORMS, "element", "field")]
     for site in piles:
@@ -139,43 +137,6 @@ def _is_norm_power(factor: Expr, side: str) -> bool:
     return factor.op == "pow" and factor.args[0].op in NORMS and factor.args[0].name == side
 
 
-def with_plain_gate(expr: Expr) -> Expr | None:
-    """The formula with one gate written as a gate, if it has one in disguise."""
-    for place in all_places(expr):
-        terms = place.terms
-        for at, (weight, own) in enumerate(terms):
-            for power in own:  # x / |x| is a step at 0.
-                is_inverse = power.op == "pow" and abs(power.args[1].value + 1) < 1e-3
-                if is_inverse and power.args[0].op == "abs" and (x := power.args[0].args[0]) in own:
-                    rest = without(own, power, x)
-                    step = [(2 * weight, (*rest, indicator(call(">", x, 0)))), (-weight, rest)]
-                    return place.put([*terms[:at], *step, *terms[at + 1 :]])
-    terms = terms_of(expr)
-    for factor in factors_of(expr):  # So is max(x, 0) to a power of nearly 0.
-        is_flat = factor.op == "pow" and abs(factor.args[1].value) < 1e-3
-        if is_flat and factor.args[0].op == "max":
-            return substitute(
-                expr, factor, [(1.0, (indicator(call(">", factor.args[0].args[0], 0)),))]
-            )
-    for factor in factors_of(expr):  # a + b * [condition] is a factor with two values.
-        sides = (
-            sorted(terms_of(factor), key=lambda term: len(term[1])) if factor.op == "add" else []
-        )
-        if [len(own) for _, own in sides] == [0, 1] and sides[1][1][0].args[1:] == (ONE, ZERO):
-            plain, extra, gate = sides[0][0], sides[1][0], sides[1][1][0]
-            if plain:
-                return substitute(
-                    expr, factor, [(plain, (multiplier(gate.args[0], 1 + extra / plain),))]
-                )
-    # A factor that multiplies no base only adds, and its constants would run away.
-    for gate in dict.fromkeys(factor for _, own in terms for factor in own):
-        is_multiplier = gate.op == "if" and gate.args[1].op == "param" and not gate.args[2].args
-        if is_multiplier and not any(gate in own and leads(own) for _, own in terms):
-            offset = (gate.args[1].value - 1, (indicator(gate.args[0]),))
-            return substitute(expr, gate, [(1.0, ()), offset])
-    return None
-
-
 def skeletons(expr: Expr, words: Vocabulary) -> Iterator[Expr]:
     """Fresh starts that keep the factors and gates found so far, and none of the links."""
     scalers: dict[object, Expr] = {}
@@ -187,7 +148,13 @@ def skeletons(expr: Expr, words: Vocabulary) -> Iterator[Expr]:
     offsets = [term for term in terms_of(expr) if len(term[1]) == 1 and not leads(term[1])]
     used = [base for base in factors_of(expr) if base.op in MEASURES]
     gates = [each for each in scalers.values() if each.op == "if"]
-    for bases, factors in ((used + words.measures, scalers.values()), (used[:1], gates)):
+    # A polynomial stands in for any smooth link, so the other parts are found before it is named.
+    curves = [each for base in used[:2] for each in (base, base**2, base**3, base**4)]
+    for bases, factors in (
+        (used + words.measures, scalers.values()),
+        (used[:1], gates),
+        (curves, scalers.values()),
+    ):
         terms: list[Term] = [(0.0, (base, *factors)) for base in dict.fromkeys(bases)]
         yield sum_of([*terms, (0.0, (*factors,)), *offsets, (0.0, ())], outermost=True)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from rankproof.formulas.expressions import Expr, call, find
-from rankproof.formulas.fitting import Fit, Sample
+from rankproof.formulas.fitting import Effort, Fit, Sample
 from rankproof.formulas.known import KNOWN
 from rankproof.formulas.measures import Array
 from rankproof.formulas.noise import assess
@@ -16,22 +16,22 @@ from rankproof.formulas.search.descent import Descent
 from rankproof.formulas.table import Table
 from rankproof.formulas.terms import sum_of, terms_of
 
-_DESCENT_EFFORT = 10_000
+_LOGARITHM_PATIENCE = 5000
 _ROUNDING_LEEWAY = 1.3
 """Fitted constants miss a rounded score by more than the true ones, which come later."""
 
 
 class Restarts:
-    def __init__(self, table: Table, precision: Precision, effort: int) -> None:
+    def __init__(self, table: Table, precision: Precision, effort: Effort) -> None:
         self._precision = precision
-        self._effort = effort
         sizes = np.abs(table.scores)
         self._one_sign = abs(np.sign(table.scores).sum()) == len(table)
         self._relative = self._one_sign and np.quantile(sizes, 0.9) > 300 * np.quantile(sizes, 0.1)
         units = np.full(len(table), np.median(sizes[sizes > 0]) if sizes.any() else 1.0)
         if self._relative:
             units = sizes + precision.rounding(sizes) + 1e-130
-        self.sample = Sample(table, table.scores, units, precision.floor(table.scores, units))
+        floor = precision.floor(table.scores, units)
+        self.sample = Sample(table, table.scores, units, floor, effort)
         goal = replace(precision, step=precision.step * _ROUNDING_LEEWAY)
 
         def misses(fit: Fit) -> Array:
@@ -41,13 +41,13 @@ class Restarts:
 
     def descend(self, start: Expr) -> Fit:
         """From a formula whose constants are about right."""
-        return self._run(Fit(start, self.sample, self.sample.trust(start)))
+        return self.descent.run(Fit(start, self.sample, self.sample.trust(start)))
 
     def attempts(self, start: Expr | None) -> Iterator[Fit]:
         """The end of each descent, likeliest first, for as long as the effort lasts."""
         for fit in self._attempts(start):
             yield fit
-            if self.sample.work >= self._effort:
+            if self.sample.effort.left <= 0:
                 return
 
     def plainest(self) -> Fit:
@@ -63,20 +63,32 @@ class Restarts:
         first = seeds.lines(quantities, sample)
         if self._relative:
             yield self._through_logarithm(quantities)
-        yield (fit := self._run(first[0]))
-        with_all, with_gates = self._skeletons(fit)
-        yield self._run(with_all)
+        yield (fit := self.descent.run(first[0]))
+        with_all, with_gates, _ = self._skeletons(fit)
+        yield self.descent.run(with_all)
+        if self._relative:
+            yield self._through_plain_units(quantities)
+        yield self.descent.run(self._skeletons(self._best())[2])
+        self.descent.is_strict = False
+        yield self.descent.run(self._best())
+        self.descent.is_strict = True
+        if len(sample.table) > 6 * len(sample.table.groups) and not find(first[0].expr, "minmax"):
+            yield self._within_lists()
         if self._one_sign and not self._relative:
             yield self._through_logarithm(quantities)
         by_rank = seeds.lines(seeds.reciprocal_ranks(words), sample)[0]
         if by_rank.loss < first[0].loss - 5:
-            yield self._run(by_rank)
-        yield self._run(with_gates)
-        for seed in first[1:7]:
-            yield (fit := self._run(seed))
+            yield self.descent.run(by_rank)
+        yield self.descent.run(with_gates)
+        for turn, seed in enumerate(first[1:7]):
+            self.descent.is_strict = turn % 2 == 0
+            yield (fit := self.descent.run(seed))
             if detour := self.descent.next_detour():
-                yield self._run(detour)
-            yield self._run(self._skeletons(fit)[0])
+                yield self.descent.run(detour)
+            yield self.descent.run(self._skeletons(fit)[0])
+
+    def _best(self) -> Fit:
+        return min(self.descent.path, key=lambda fit: fit.length)
 
     def _documented(self) -> Iterator[Fit]:
         """Over the narrow range of top hits many curves fit, so those in real use go first."""
@@ -99,18 +111,30 @@ class Restarts:
             found = [sum_of([(1.0, (call("minmax", each),))], outermost=True) for each in wrapped]
         return [Fit(each, self.sample) for each in found]
 
-    def _run(self, fit: Fit) -> Fit:
-        return self.descent.run(fit, min(self._effort, _DESCENT_EFFORT))
-
     def _through_logarithm(self, quantities: list[Expr]) -> Fit:
         """Factors and exponentials are a plain sum there, however wide their range."""
         scores = self.sample.target
         sizes = np.abs(scores)
         floor = self._precision.floor(scores, sizes) / sizes * 30
-        logs = Sample(self.sample.table, np.log(sizes), np.ones(len(sizes)), floor)
-        descent = Descent(logs, lambda fit: np.abs(fit.residual) > 10 * floor)
-        found = descent.run(
-            seeds.lines(quantities, logs)[0], min(self._effort, _DESCENT_EFFORT) // 2
+        logs = Sample(
+            self.sample.table, np.log(sizes), np.ones(len(sizes)), floor, self.sample.effort
         )
-        self.sample.work += logs.work
+        descent = Descent(logs, lambda fit: np.abs(fit.residual) > 10 * floor)
+        found = descent.run(seeds.lines(quantities, logs)[0], _LOGARITHM_PATIENCE)
         return self.descend(seeds.exponential(found.expr, float(np.sign(scores[0]))))
+
+    def _through_plain_units(self, quantities: list[Expr]) -> Fit:
+        """Scores may span decades because of an offset, which relative errors hide."""
+        sizes = np.full(len(self.sample.units), self.sample.units.mean())
+        plain = replace(self.sample, units=sizes)
+        descent = Descent(plain, self.descent.misses)
+        return self.descend(descent.run(seeds.lines(quantities, plain)[0]).expr)
+
+    def _within_lists(self) -> Fit:
+        """With a line of its own for each list, what the query does can't mislead the search."""
+        table = replace(self.sample.table, fits_lists=True, known={})
+        search = Restarts(table, self._precision, self.sample.effort)
+        first = seeds.lines(seeds.first_quantities(search.descent.words), search.sample)[0]
+        inner = [node.args[0] for node in find(search.descent.run(first).expr, "minmax")[:1]]
+        terms = [term for each in inner for term in terms_of(each)]
+        return self.descent.run(Fit(sum_of([*terms, (0.0, ())], outermost=True), self.sample))

@@ -52,7 +52,11 @@ class Screen:
     @cached_property
     def _basis(self) -> Array:
         """Orthonormal columns for what refitting the present constants can already do."""
-        jacobian = self.fit.jacobian() * self.weights
+        jacobian = self.fit.jacobian()
+        if self.table.fits_lists:
+            members = self.table.lists == np.unique(self.table.lists)[:, None]
+            jacobian = np.vstack([jacobian, members, members * self.trace.value(self.expr)])
+        jacobian *= self.weights
         jacobian /= np.sqrt(np.vecdot(jacobian, jacobian))[:, None] + 1e-150
         sizes, directions = np.linalg.eigh(jacobian @ jacobian.T)
         kept = sizes > 1e-13

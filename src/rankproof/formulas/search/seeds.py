@@ -22,7 +22,7 @@ def lines(quantities: list[Expr], sample: Sample) -> list[Fit]:
 
 def first_quantities(words: Vocabulary) -> list[Expr]:
     table = words.table
-    if is_rescaled(table):
+    if table.fits_lists or is_rescaled(table):
         bases = [*words.measures, *words.prefixes]
         return [call("minmax", by_similarity(base)) for base in bases]
     shares_scores = len(np.unique(table.scores)) < 0.7 * len(table)

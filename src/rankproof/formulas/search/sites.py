@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from rankproof.formulas.expressions import MEASURES, Expr, replace, with_args
+from rankproof.formulas.expressions import MEASURES, Expr, find, replace, with_args
 from rankproof.formulas.measures import Array
 from rankproof.formulas.tape import Trace, finite
 from rankproof.formulas.terms import Term, involves, places, sum_of, terms_of, times, without
@@ -24,6 +24,10 @@ class Place:
     def terms(self) -> list[Term]:
         owner = self.holder or self.root
         return terms_of(owner if self.at is None else owner.args[self.at])
+
+    @property
+    def is_in_curve(self) -> bool:
+        return self.holder is not None and self.holder.op not in ("add", "min", "max", "minmax")
 
     def put(self, terms: list[Term]) -> Expr:
         """The whole formula, with this sum changed."""
@@ -75,8 +79,10 @@ class Sites:
         self.addition: list[Site] = []
         self.product: list[Site] = []
         self.link: list[Site] = []
-        for place in all_places(root):
-            if place.holder is None or involves(place.holder, *MEASURES):
+        # While each list has its own line, nothing outside the rescaling can be told.
+        is_rescaled = trace.table.fits_lists and involves(root, "minmax")
+        for place in all_places(root)[is_rescaled:]:
+            if place.holder is None or involves(place.holder, *MEASURES, "minmax"):
                 self._add(place)
 
     def _add(self, place: Place) -> None:
@@ -128,6 +134,8 @@ def _subsets(terms: list[Term]) -> Iterator[tuple[int, ...]]:
         yield tuple(i for i in everything if i == at or set(terms[i][1]) == set(scaling))
         for factor in scaling:
             yield tuple(i for i in everything if factor in terms[i][1])
+        bases = set(find(sum_of([terms[at]]), *MEASURES))
+        yield tuple(i for i in led if set(find(sum_of([terms[i]]), *MEASURES)) == bases)
     for at in everything:
         if at not in led:
             yield tuple(i for i in everything if i != at)

@@ -5,15 +5,16 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from rankproof.formulas.expressions import MEASURES, Expr, call, find, param
-from rankproof.formulas.fitting import Fit
+from rankproof.formulas.fitting import Effort, Fit
 from rankproof.formulas.measures import Array
 from rankproof.formulas.noise import Noise, assess
 from rankproof.formulas.precision import Precision, evident_precision
+from rankproof.formulas.quantisers import QUANTISERS
 from rankproof.formulas.search import exchanges, seeds
 from rankproof.formulas.search.restarts import Restarts
 from rankproof.formulas.search.screening import Screen
 from rankproof.formulas.table import Table
-from rankproof.formulas.terms import factors_of, substitute, sum_of, terms_of, times
+from rankproof.formulas.terms import contrivances, factors_of, substitute, sum_of, terms_of, times
 
 SAMPLE_ROWS = 500
 MOST_FREE_WEIGHTS = 2048
@@ -26,7 +27,7 @@ _FAINT_NOISE = 0.003
 class Solver:
     """Finds a formula for `table`, with constants that are fitted but not yet simplified."""
 
-    def __init__(self, table: Table, effort: int) -> None:
+    def __init__(self, table: Table, effort: Effort) -> None:
         self.table = table
         self.effort = effort
         self._precision = evident_precision(table.scores)
@@ -69,10 +70,14 @@ class Solver:
         search = self._restarts(self.rows, fits_lists=fits_lists)
         table = search.sample.table
         best: Fit | None = None
+        suspects: list[Fit] = []
         for attempt, fit in enumerate(search.attempts(start)):
             noise = assess(fit.expr, table)
             if self._settles(noise) or not search.descent.misses(fit).any():
-                return fit.expr
+                if not is_suspect(fit.expr, self._precision):
+                    return fit.expr
+                suspects.append(fit)
+                continue
             if best is None or fit.length < best.length - 1:
                 best = fit
                 weighted = (
@@ -84,12 +89,16 @@ class Solver:
             has_tried_enough = attempt >= (1 if fit.cost < 60 else 4)
             if noise.precision and has_tried_enough and fit.length < best.length + 10:
                 break
-        if best is None or not (fits_lists or assess(best.expr, table).precision):
+        if suspects:
+            best = min(suspects, key=lambda fit: fit.cost)
+        elif best is None or not (fits_lists or assess(best.expr, table).precision):
             best = search.plainest()
         return best.expr
 
     def _settles(self, noise: Noise) -> bool:
-        return noise.precision in (self._precision, Precision()) and not noise.missed.any()
+        is_replayed = noise.precision is not None and noise.precision.cause in QUANTISERS
+        is_plain = noise.precision in (self._precision, Precision())
+        return (is_plain or is_replayed) and not noise.missed.any()
 
     def _before_rescaling(self) -> Expr | None:
         """An error at either end would spoil a whole list, so each list gets its own line."""
@@ -122,14 +131,14 @@ class Solver:
         dim = self.table.dim
         if dim > min(len(self.table) / _ROWS_PER_WEIGHT, MOST_FREE_WEIGHTS):
             return None
-        if find(fit.expr, "minmax"):  # Its derivatives take a whole evaluation for each weight.
+        if find(fit.expr, "minmax") or self.effort.left <= 0:
             return None
         if noise.precision and noise.precision.quantisation < _FAINT_NOISE:
             return None
-        rows = np.union1d(self.rows, self._order[: 3 * dim])
+        rows = np.union1d(self.rows, self._order[: (8 if self._precision.step else 3) * dim])
         search = self._restarts(rows)
         wider = Fit(fit.expr, search.sample).advance(10)
-        options = list(exchanges.weightings(Screen(wider), dim))[:4]
+        options = list(exchanges.free_weights(Screen(wider)))[:4]
         trials = [Fit(expr, search.sample).advance(2) for expr in options]
         best = min(trials, key=lambda trial: trial.loss, default=wider)
         by_chance = -150 * np.log(1 - dim / len(rows))  # What so many weights explain of anything.
@@ -161,6 +170,11 @@ class Solver:
             if len(chosen) >= SAMPLE_ROWS:
                 break
         return np.array(chosen)
+
+
+def is_suspect(expr: Expr, precision: Precision) -> bool:
+    """Enough curves approximate anything to the precision of rounded or float32 scores."""
+    return precision != Precision() and contrivances(expr) > 1
 
 
 def _with_clamped_base(expr: Expr, on_slope: Table) -> Iterator[Expr]:

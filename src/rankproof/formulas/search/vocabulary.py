@@ -7,6 +7,7 @@ import numpy as np
 
 from rankproof.formulas.expressions import (
     ANGLE,
+    CHORD,
     COS,
     MEASURES,
     NORMS,
@@ -24,7 +25,6 @@ MOST_LEVELS = 24
 """A text field with more values than this is a name, and not a category."""
 FEWEST_GATED_ROWS = 3
 """Among thousands of elements, some element singles out any one or two rows."""
-CHORD = (2 - 2 * COS) ** 0.5
 
 
 class Vocabulary:
