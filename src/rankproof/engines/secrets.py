@@ -7,12 +7,13 @@ has been seen in an engine's options or in an environment variable with a tellin
 import os
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, unquote
 
 MASK = "***"
 _WORDS = r"(?:pass(?:word|wd|phrase)?|pwd|secret|token|key|credentials?|auth(?:orization)?|sig)"
-_SECRET_NAME = re.compile(rf"{_WORDS}(?![a-z])", re.IGNORECASE)
+_is_secret_name = lru_cache(1024)(re.compile(rf"{_WORDS}(?![a-z])", re.IGNORECASE).search)
 _VALUE = r"""(?P<secret>'[^']*'|"[^"]*"|[^\s&;'"]+)"""
 _PLACES = [
     re.compile(pattern, re.IGNORECASE)
@@ -34,7 +35,7 @@ def remember_secrets(options: Mapping[str, Any]) -> None:
     for name, value in options.items():
         if isinstance(value, Mapping):
             remember_secrets(value)
-        elif _SECRET_NAME.search(str(name)) and isinstance(value, str):
+        elif _is_secret_name(str(name)) and isinstance(value, str):
             _known.add(value)
         found = [m["secret"].strip("'\"") for p in _PLACES[1:] for m in p.finditer(str(value))]
         if password := _URL_PASSWORD.search(str(value)):
@@ -47,11 +48,8 @@ def remember_secrets(options: Mapping[str, Any]) -> None:
 
 
 def redact(text: str) -> str:
-    from_environment = {
-        value
-        for name, value in os.environ.items()
-        if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_ALONE and value[0] != "/"
-    }
+    values = (os.environ[name] for name in filter(_is_secret_name, os.environ))
+    from_environment = {v for v in values if len(v) >= _SHORTEST_ALONE and v[0] != "/"}
     for place in _PLACES:
         text = place.sub(_masked, text)
     for secret in sorted(_known | from_environment, key=len, reverse=True):
@@ -65,7 +63,7 @@ def public_options(options: Mapping[str, Any]) -> dict[str, str]:
     """Options or labels as text that is safe to show."""
     remember_secrets(options)
     return {
-        name: MASK if _SECRET_NAME.search(name) else redact(str(value))
+        name: MASK if _is_secret_name(name) else redact(str(value))
         for name, value in options.items()
     }
 
