@@ -18,7 +18,8 @@ if [ ! -e "$build/ready" ]; then
   "${apt[@]}" install -y --download-only --no-install-recommends python3.11 libstdc++6
   for package in "$build"/archives/*.deb; do dpkg-deb -x "$package" "$root"; done
   python3 -m pip install -q --target "$build/packages" --only-binary :all: --python-version 3.11 \
-    --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 numba pytest hypothesis
+    --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
+    numba pandas pytest hypothesis
   touch "$build/ready"
 fi
 
