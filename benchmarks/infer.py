@@ -5,6 +5,7 @@ python -m benchmarks.infer [--first-seed N] [--count N] [--shape SHAPE] [--logs 
 
 import argparse
 import json
+import re
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
@@ -29,7 +30,7 @@ from benchmarks.compositions import (
 from benchmarks.race import print_header, print_row
 
 RECORDED = Path(__file__).parents[1] / "tests" / "formulas" / "logs"
-SHAPES = ("full", "top-k", "float32", "rounded", "quantised", "live")
+SHAPES = ("full", "top-k", "float32", "rounded", "quantised", "tiny", "live")
 
 
 @dataclass
@@ -69,39 +70,54 @@ def quantised(pairs: Pairs) -> Pairs:
     return replace(pairs, c=np.rint(pairs.c / step) * step)
 
 
-def observe(formula: Formula, rng, shape: str):
-    """The source to infer from: 1,000 rows, or the engine itself. Also the rounding of a score."""
-    pairs = make_pairs(rng, formula.dim, 50, 60 if shape == "top-k" else 20)
+def sample(formula: Formula, rng, shape: str, queries: int, **lengths) -> Pairs:
+    """20 pairs for each query, which under top-k are the best of 60."""
+    if shape != "top-k":
+        return make_pairs(rng, formula.dim, queries, 20, **lengths)
+    pairs = make_pairs(rng, formula.dim, queries, 60, **lengths)
+    order = np.lexsort((-formula.score(pairs), pairs.lists))
+    return pairs.take(order.reshape(queries, 60)[:, :20].ravel())
+
+
+def observe(formula: Formula, pairs: Pairs, shape: str):
+    """A call of `infer` on a log of the pairs, or on the engine itself."""
     if shape == "live":
-        return partial(rp.infer, as_engine(formula), dim=formula.dim, metadata=pairs.metadata), 0
-    scores, step = formula.score(pairs), 0.0
-    if shape == "top-k":
-        pairs = pairs.take(np.lexsort((-scores, pairs.lists)).reshape(50, 60)[:, :20].ravel())
-        scores = formula.score(pairs)
-    elif shape == "float32":
+        return partial(rp.infer, as_engine(formula), dim=formula.dim, metadata=pairs.metadata)
+    scores = formula.score(quantised(pairs) if shape == "quantised" else pairs)
+    if shape == "float32":
         scores = scores.astype(np.float32)
-    elif shape == "rounded":
-        scores, step = scores.round(4), 1e-4
-    elif shape == "quantised":
-        scores = formula.score(quantised(pairs))
-    return partial(rp.infer, rows_of(pairs, scores)), step
+    return partial(rp.infer, rows_of(pairs, scores.round(4) if shape == "rounded" else scores))
+
+
+def in_range(formula: Formula, fresh: Pairs, seen: Pairs) -> np.ndarray:
+    """A stated domain bounds every element, which `covers` leaves to its caller. Only those that
+    the true formula reads are tested here, or hardly a pair of many dimensions would be left."""
+    inside, scores = np.ones(len(fresh.q), bool), formula.score(seen)
+    if "clamped" in formula.name:
+        seen = seen.take((scores.min() < scores) & (scores < scores.max()))
+    for side, at in re.findall(r"([qc])\[(\d+)\]", formula.name):
+        new, old = (getattr(pairs, side)[:, int(at)] for pairs in (fresh, seen))
+        inside &= (old.min() <= new) & (new <= old.max())
+    return inside
 
 
 def attempt(formula: Formula, seed: int, shape: str = "full") -> Outcome:
     rng = np.random.default_rng([seed, 1])
-    run, step = observe(formula, rng, shape)
+    seen = sample(formula, rng, shape, 3 if shape == "tiny" else 50)
+    run = observe(formula, seen, shape)
     with threadpool_limits(1):
         start = time.process_time()
         found = run()
         seconds = time.process_time() - start
-    fresh = make_pairs(rng, formula.dim, 40, 20, lengths=(0.25, 4))
+    fresh = sample(formula, rng, shape, 40, lengths=(0.25, 4))
     truth = formula.score(fresh)
     arguments = fresh.q, fresh.c, fresh.metadata
-    allowed = 1e-5 * (abs(truth) + abs(truth).mean()) + 1.01 * max(step, formula.step)
+    step = max(1e-4 * (shape == "rounded"), formula.step)
+    allowed = 1e-5 * (abs(truth) + abs(truth).mean()) + 1.01 * step
     if shape == "quantised":
         allowed += np.quantile(abs(formula.score(quantised(fresh)) - truth), 0.99) * 2
     wrong = ~(abs(found.predict(*arguments) - truth) <= allowed)
-    covered = found.covers(*arguments)
+    covered = found.covers(*arguments) & (shape == "live" or in_range(formula, fresh, seen))
     found.bounds = []
     settled = found.covers(*arguments)
     right = found.verdict != "unknown" and not (wrong & settled).any() and settled.mean() > 0.5

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rankproof.cli import options
+from rankproof.cli.output import deliver
 from rankproof.cli.progress import progress
 
 if TYPE_CHECKING:
     from rankproof.formulas import Inference
-
-_EXIT_STATUS = {"exact": 0, "approximate": 0, "ambiguous": 3, "unknown": 3}
 
 
 def infer(
@@ -82,19 +81,19 @@ def infer(
             ),
             progress=report,
         )
-    if as_json:
-        typer.echo(inference_json(result))
-    else:
-        print_inference(result)
-    for path in emit or ():
-        _write_code(result, path)
-    if html is not None:
-        from rankproof.reports.html import write_html
 
-        write_html(result, html)
-    if result.against:
-        raise typer.Exit(0 if result.against.agrees else 1)
-    raise typer.Exit(_EXIT_STATUS[result.verdict])
+    def show(found: "Inference") -> None:
+        try:  # The code comes first, since a closed pipe ends the command.
+            for path in emit or ():
+                _write_code(found, path)
+        finally:
+            if as_json:
+                typer.echo(inference_json(found))
+            else:
+                print_inference(found)
+
+    agreement = result.against and ("pass" if result.against.agrees else "fail")
+    deliver(result, show, False, html, verdict=agreement)
 
 
 def _check_targets(code: list[Path], page: Path | None, inputs: list[str | None]) -> None:

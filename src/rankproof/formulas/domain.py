@@ -19,6 +19,7 @@ from rankproof.formulas.expressions import (
     join,
     norm,
 )
+from rankproof.formulas.measures import Array
 from rankproof.formulas.polish.edges import Edge
 from rankproof.formulas.printing import Printer, show
 from rankproof.formulas.results import Bound, Gate
@@ -45,10 +46,21 @@ def bounds_of(expr: Expr, table: Table) -> list[Bound]:
             found.append(
                 Bound(text, 1, 1, join("add", *(1 * category(name, v) for v in levels)), True)
             )
-    ranges = [(each, table.evaluate(each)) for each in dict.fromkeys(quantities)]
+    telling = _off_clamps(expr, table.scores)
+    ranges = [
+        (each, table.evaluate(each)[... if each.op in (*MEASURES, "rank") else telling])
+        for each in dict.fromkeys(quantities)
+    ]
     return [
         Bound(_name(each), float(np.nanmin(x)), float(np.nanmax(x)), each) for each, x in ranges
     ] + [_score_range(expr, table), *found, *_unseen_combinations(expr, table)]
+
+
+def _off_clamps(expr: Expr, scores: Array) -> Array:
+    """A score that sits on a clamp would be the same under most gates, so it rules none out."""
+    inside = (scores > scores.min()) & (scores < scores.max())
+    is_clamped = bool(find(expr, "min", "max", "minmax")) and inside.any()
+    return inside if is_clamped else np.ones(len(scores), bool)
 
 
 def _score_range(expr: Expr, table: Table) -> Bound:
@@ -78,7 +90,7 @@ def gates_of(edges: list[Edge]) -> list[Gate]:
     ]
 
 
-def describe(dim: int, bounds: list[Bound], gates: list[Gate]) -> str:
+def describe(expr: Expr, dim: int, bounds: list[Bound], gates: list[Gate]) -> str:
     lengths = [bound for bound in bounds if bound.expression in (norm("q"), norm("c"))]
     on_unit = all(max(abs(b.low - 1), abs(b.high - 1)) < _UNIT_SLACK for b in lengths)
     pieces = [f"{'unit vectors' if on_unit else 'non-zero vectors'} of dimension {dim}"]
@@ -87,7 +99,8 @@ def describe(dim: int, bounds: list[Bound], gates: list[Gate]) -> str:
             pieces.append(bound.quantity)
         elif not (on_unit and bound in lengths):
             pieces.append(f"{bound.quantity} {span(bound.low, bound.high)}")
-    pieces.append("each element within the range seen for it")
+    caveat = " away from the lowest and highest score" * bool(find(expr, "min", "max", "minmax"))
+    pieces.append(f"each element within the range seen for it{caveat}")
     for gate in gates:
         if not gate.edge_tested:
             pieces.append(f"{_name(gate.expression)} not {interval(gate)}")

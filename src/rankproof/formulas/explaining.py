@@ -29,6 +29,8 @@ from rankproof.formulas.precision import evident_precision
 from rankproof.formulas.results import Bound, Gate, Rival, Verdict
 from rankproof.formulas.search.solver import Solver
 from rankproof.formulas.table import Table
+from rankproof.formulas.tape import Trace
+from rankproof.formulas.terms import substitute
 
 EFFORT = 60_000
 """Units of work, after which the search gives up."""
@@ -124,6 +126,7 @@ def _find(table: Table, held_out: Array, start: Expr | None, effort: Effort) -> 
         # The last digits of a constant take more rounded scores than its place in the formula.
         rows = np.union1d(rows, np.arange(len(training))[:: len(training) // _ROUNDED_ROWS + 1])
     sample = training.take(rows)
+    draft = _with_exact_steps(draft, training, effort)
     draft = without_fitted_noise(draft, sample)
     noise = assess(draft, sample)
     if not np.isfinite(noise.residual).all():
@@ -162,8 +165,29 @@ def _find(table: Table, held_out: Array, start: Expr | None, effort: Effort) -> 
     return found
 
 
+def _with_exact_steps(draft: Expr, training: Table, effort: Effort) -> Expr:
+    """The rest of a formula tells the step of each row. Those are scores to explain in turn."""
+    for node in find(draft, "round")[:1]:
+        table = training.excerpt[0] if len(training) > _ROUNDED_ROWS else training
+        trace, step = Trace(draft, table), 10.0 ** -node.args[1].value
+        off = (table.scores - trace.value(draft)) / (trace.slope(node) * step)
+        rows = np.flatnonzero((np.abs(off - np.rint(off)) < 0.3) & (np.abs(off) < 3))
+        if len(rows) < len(table) / 4 or (node.args[1].value and not np.rint(off[rows]).any()):
+            continue
+        sizes = np.abs(trace.slope(node)[rows]) * step
+        digits = int(np.clip(np.rint(-np.log10(np.median(sizes))), 1, 4))
+        part = table.take(rows)
+        part.scores = np.rint(trace.value(node) / step + off)[rows] / 10**digits
+        solver = Solver(part, Effort(effort.limit / 4))
+        inner = solver.solve()
+        if (noise := assess(inner, part)).precision:
+            rounded = call("round", Polisher(inner, part, noise).simplest(), digits)
+            return substitute(draft, node, [(step * 10**digits, (rounded,))])
+    return draft
+
+
 def _judged(expr: Expr, draft: Expr, table: Table, held_out: Array) -> Explanation:
-    noise = assess(expr, table, final=True)
+    noise = assess(expr, table)
     edges = find_edges(expr, table, noise.tolerance)
     if noise.precision and noise.precision.quantisation:
         edges = [blurred(edge, table, noise.precision.cause) for edge in edges]

@@ -6,7 +6,7 @@ import numpy as np
 
 from rankproof.formulas.expressions import MEASURES, Expr, find
 from rankproof.formulas.measures import Array
-from rankproof.formulas.patterns import even_spread, pattern_in
+from rankproof.formulas.patterns import pattern_in
 from rankproof.formulas.precision import Precision, precisions, sensitivity
 from rankproof.formulas.quantisers import eight_bit_errors, replayed
 from rankproof.formulas.table import Table
@@ -20,7 +20,6 @@ _MOST_NOISE_SHARE = 0.3
 """Of the spread of the scores. Beyond it, too little is explained to name a formula."""
 _NORMAL_TAIL = 3.2
 """The 97th percentile of the sizes of normal errors, over their median."""
-_INNER_ROUNDING = "the rounding of one part"
 
 
 @dataclass
@@ -42,11 +41,8 @@ class Noise:
         return float(np.sqrt(np.mean(np.square(kept)))) if len(kept) else 0.0
 
 
-def assess(expr: Expr, table: Table, *, final: bool = False) -> Noise:
-    """The finest precision at which `expr` explains as many rows as it does at any.
-
-    Until the `final` formula, a residual that looks like the rounding of a part passes for noise.
-    """
+def assess(expr: Expr, table: Table) -> Noise:
+    """The finest precision at which `expr` explains as many rows as it does at any."""
     residual = table.scores - table.evaluate(expr)
     levels = []
     for precision in precisions(table):
@@ -60,7 +56,7 @@ def assess(expr: Expr, table: Table, *, final: bool = False) -> Noise:
         return unknown if exact.missed.mean() > 0.5 or np.ptp(table.scores) else exact
     if not fewest:
         return exact
-    noisy = _quantised(expr, table, levels[-1], final)
+    noisy = _quantised(expr, table, levels[-1])
     if fewest < len(table) / 2:
         return noisy if isinstance(noisy, Noise) and noisy.missed.sum() <= fewest / 2 else exact
     return noisy if isinstance(noisy, Noise) else replace(unknown, pattern=noisy)
@@ -70,10 +66,9 @@ def _spread(table: Table) -> float:
     return float(np.abs(table.scores - np.median(table.scores)).mean())
 
 
-def _quantised(expr: Expr, table: Table, level: Noise, final: bool) -> Noise | str:
+def _quantised(expr: Expr, table: Table, level: Noise) -> Noise | str:
     """The residual as quantisation noise if there is evidence for that, or else why not."""
-    trace = Trace(expr, table)
-    scale = sensitivity(trace)
+    scale = sensitivity(Trace(expr, table))
     shares = np.nan_to_num(np.abs(level.residual) / scale, nan=np.inf)
     typical, most = np.quantile(shares, [0.5, 0.97], method="lower")
     # Quantisation noise has longer tails than a normal distribution, but not endless ones.
@@ -85,9 +80,6 @@ def _quantised(expr: Expr, table: Table, level: Noise, final: bool) -> Noise | s
         precision = replace(base, quantisation=bound, cause=cause)
         return Noise(precision, level.residual, precision.tolerance(expr, table))
 
-    def pattern(sizes: Array) -> str:
-        return pattern_in(finite(level.residual / sizes)[rows], sizes[rows], Trace(expr, excerpt))
-
     is_stray = np.median(np.abs(level.residual) / level.tolerance) < 0.05
     if is_stray or not np.isfinite(level.residual[rows]).all():
         return ""
@@ -97,11 +89,6 @@ def _quantised(expr: Expr, table: Table, level: Noise, final: bool) -> Noise | s
         return caused_by(name)
     if level.missed.mean() < 0.25:
         return "most rows match to their printed precision"
-    if (steps := even_spread(level.residual, trace)) is not None and not pattern(steps):
-        if final:
-            return "it is as flat as if one part were rounded, but no rounding reproduces it"
-        precision = replace(base, quantisation=MOST_QUANTISATION, cause=_INNER_ROUNDING)
-        return Noise(precision, level.residual, level.tolerance + steps)
     # A blend of bases can come close to almost any measure, so it has to come closer.
     if not 0 < typical < MOST_QUANTISATION / (1 if len(find(expr, *MEASURES)) < 2 else 10):
         return ""
@@ -112,6 +99,6 @@ def _quantised(expr: Expr, table: Table, level: Noise, final: bool) -> Noise | s
         return "it is more than 8-bit vectors of this dimension leave"
     if most / typical > max(_NORMAL_TAIL * 1.5, expected_most / expected * 1.25):
         return "some rows are much further off than the rest"
-    return pattern(scale + level.tolerance / bound) or caused_by(
-        f"vectors of about {bits:.0f} bits, judged by its size"
-    )
+    sizes = (scale + level.tolerance / bound)[rows]
+    pattern = pattern_in(finite(level.residual[rows] / sizes), sizes, Trace(expr, excerpt))
+    return pattern or caused_by(f"vectors of about {bits:.0f} bits, judged by its size")

@@ -70,19 +70,3 @@ def _followed(errors: Array, table: Table, quantities: list[Expr]) -> str:
     alike = (ordered[:, 1:] * ordered[:, :-1] * differ).sum(axis=1) / counts - 4.5 / np.sqrt(counts)
     best = int(np.argmax(alike))
     return labels[best] if alike[best] > 0.15 else ""
-
-
-def even_spread(residual: Array, trace: Trace) -> Array | None:
-    """Each row's largest error, if the residual is as flat as that of rounding one part."""
-    if len(residual) < 2 * _FEWEST_ROWS:
-        return None
-    found = []
-    for node in trace.nodes:
-        if involves(node, *MEASURES) and trace.reaches(node):
-            slope = np.abs(trace.slope(node))
-            moves = slope > 0
-            if moves.mean() > 0.5:
-                low, middle, high = np.quantile(np.abs(residual / slope)[moves], [0.25, 0.5, 0.98])
-                if 0.35 * middle < low < 0.65 * middle and 1.6 * middle < high < 2.35 * middle:
-                    found.append((high / middle, 1.25 * high * slope))
-    return min(found, key=lambda each: each[0])[1] if found else None

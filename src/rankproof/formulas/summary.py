@@ -31,7 +31,7 @@ def summarise(found: Explanation, whole: Table, usable: Array) -> Inference:
     inference = Inference(
         verdict="unknown" if len(missed) else found.verdict,
         formula=show(found.expr),
-        domain=describe(table.dim, found.bounds, found.gates),
+        domain=describe(found.expr, table.dim, found.bounds, found.gates),
         alternatives=[rival.formula for rival in found.rivals] + found.doubts
         or list(map(show, found.coinciding)),
         max_error=number(tested.max()),

@@ -40,7 +40,7 @@ class Tape:
         rows = len(self.table)
         weighted = sum(n.op in MEASURES and self._varies[at] for n, at in self.slots.items())
         arithmetic = (0.6 + len(self._steps) / 25) * (0.7 + rows / 1500)
-        return arithmetic + weighted * rows * self.table.dim / 2e4
+        return arithmetic + weighted * rows * self.table.dim / 4e4
 
     def run(self, settings: Sequence[Any] | None = None) -> list[Any]:
         """The value of every node, with the parameters at `settings` or as written."""

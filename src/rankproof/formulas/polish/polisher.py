@@ -23,6 +23,7 @@ from rankproof.formulas.polish.snapping import Standard, snap, written_cost
 from rankproof.formulas.polish.tidying import tidy
 from rankproof.formulas.precision import FLOAT64, Precision
 from rankproof.formulas.search import exchanges, rebuilding
+from rankproof.formulas.search.query_gates import query_gate_pairs
 from rankproof.formulas.search.screening import Screen
 from rankproof.formulas.search.sites import Sites
 from rankproof.formulas.search.vocabulary import Vocabulary
@@ -31,6 +32,7 @@ from rankproof.formulas.terms import factors_of, involves
 
 COMPARABLE = 12.0
 """How much more than the simplest formula another may cost, and still be its rival."""
+_SECOND_LOOK = 1.7
 
 
 class Polisher:
@@ -64,6 +66,8 @@ class Polisher:
         self.words = Vocabulary(table)
         # Under noise a dearer structure may have the simpler constants.
         self._reach = 2.0 if noise.precision == Precision() else 9.0
+        precision = noise.precision or Precision()
+        self._step = 0.0 if precision.quantisation else precision.step
         self.others: list[Fit] = []
         """Formulas of another structure that fit too."""
 
@@ -75,7 +79,18 @@ class Polisher:
         best, fit = min(written, key=lambda each: written_cost(each[0], dim))
         self.others = [each for each in [self.fit, *self.others] if each is not fit]
         self.fit = fit
+        if self._misrounded(best):
+            # Least squares is a blunt tool for rounded scores, and may just miss a simple constant.
+            self.standard.noise *= _SECOND_LOOK
+            best = min(best, self.written(fit), key=self._misrounded)
+            self.standard.noise /= _SECOND_LOOK
         return best
+
+    def _misrounded(self, expr: Expr) -> int:
+        """How many rows are more than half a step off."""
+        table = self.words.table
+        errors = np.abs(table.evaluate(expr) - table.scores)
+        return int((errors > 0.51 * self._step).sum()) if self._step else 0
 
     def _shorten(self) -> None:
         """Exchange and remove parts for as long as that is cheaper and fits."""
@@ -90,6 +105,7 @@ class Polisher:
                     rebuilding.collapses(screen, Sites(screen.expr, screen.trace), self.words),
                     rebuilding.other_lengths(screen, self.words),
                     rebuilding.plain_scalings(screen.expr, self.words),
+                    query_gate_pairs(screen, self.words),
                 )
                 self.others = list(self.fitting(moves, self.fit.cost + COMPARABLE))
                 found = next(iter(self.others), None)

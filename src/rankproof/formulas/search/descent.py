@@ -5,14 +5,16 @@ from itertools import chain
 
 import numpy as np
 
-from rankproof.formulas.expressions import Expr, find
+from rankproof.formulas.expressions import MEASURES, Expr, find
 from rankproof.formulas.fitting import Fit, Sample, standard_errors
 from rankproof.formulas.measures import Array
 from rankproof.formulas.noise import assess
 from rankproof.formulas.search import exchanges, gates, growth, rebuilding
 from rankproof.formulas.search.disguises import with_plain_gate
+from rankproof.formulas.search.query_gates import query_gate_pairs
 from rankproof.formulas.search.screening import Screen
 from rankproof.formulas.search.sites import Sites
+from rankproof.formulas.search.staircases import staircases
 from rankproof.formulas.search.vocabulary import Vocabulary
 from rankproof.formulas.terms import contrivances, depth, sum_of, terms_of, weights_cost
 
@@ -112,6 +114,7 @@ class Descent:
             gates.new_branches(screen, sites, breadth),
             growth.category_parts(screen, sites, self.words),
             rebuilding.clamped_bases(screen),
+            query_gate_pairs(screen, self.words),
         ):
             weights = self.sample.trust(expr) if screen.has_exact_majority else screen.mild_weights
             yield Fit(expr, self.sample, weights, _held(screen))
@@ -139,6 +142,8 @@ class Descent:
             exchanges.other_links(screen, 2),
             rebuilding.collapses(screen, sites, self.words),
             rebuilding.other_lengths(screen, self.words),
+            rebuilding.factorings(screen.expr),
+            staircases(screen, sites),
             rebuilding.plain_scalings(screen.expr, self.words),
         )
 
@@ -223,4 +228,6 @@ class Descent:
 
 def _held(screen: Screen) -> list[Expr]:
     """Many weights are dear to fit and a move changes them little, so they sit out its race."""
-    return [n for n in find(screen.expr, "param") if np.size(n.value) > _MOST_WEIGHTS_RACED]
+    if screen.table.dim <= _MOST_WEIGHTS_RACED:
+        return []
+    return [each for base in find(screen.expr, *MEASURES) for each in find(base, "param")]

@@ -13,6 +13,7 @@ from rankproof.formulas.expressions import (
     Expr,
     call,
     find,
+    join,
     replace,
 )
 from rankproof.formulas.fitting import Fit
@@ -20,7 +21,7 @@ from rankproof.formulas.measures import Array
 from rankproof.formulas.search.growth import indicator, multiplier
 from rankproof.formulas.search.links import IDENTITY, SMOOTH, Span, line
 from rankproof.formulas.search.screening import Screen
-from rankproof.formulas.search.sites import Site, Sites
+from rankproof.formulas.search.sites import Site, Sites, all_places
 from rankproof.formulas.search.vocabulary import FEWEST_GATED_ROWS, Vocabulary
 from rankproof.formulas.table import Table
 from rankproof.formulas.tape import finite
@@ -183,6 +184,16 @@ def with_better_edges(fit: Fit) -> Expr | None:
     return replace(fit.expr, changes) if changes else None
 
 
+def _guarded_cosines(expr: Expr) -> list[Expr]:
+    """A cosine with an epsilon is written as a product, and a branch may test all of it."""
+    found = []
+    for place in all_places(expr):
+        for _, own in place.terms:
+            divisors = [f for f in own if f.op == "pow" and find(f, "norm2") and f.args[0].args]
+            found += [join("mul", f, *divisors) for f in own if f.op == "dot" and divisors]
+    return list(dict.fromkeys(found))
+
+
 def other_conditions(fit: Fit, words: Vocabulary) -> Iterator[Expr]:
     """Each gate moved to the other quantity that best tells its rows from the rest."""
     table = fit.sample.table
@@ -190,7 +201,7 @@ def other_conditions(fit: Fit, words: Vocabulary) -> Iterator[Expr]:
         preference = _preference(fit, condition)
         pulls = np.tanh(preference / (np.abs(preference).mean() + 1e-300))
         quantities = gate_quantities(pulls[None] - pulls.mean(), words, 4)
-        quantities += find(fit.expr, *MEASURES)
+        quantities += [*find(fit.expr, *MEASURES), *_guarded_cosines(fit.expr)]
         cuts = [_best_cut(each, table.evaluate(each), preference) for each in quantities]
         cuts = [cut for cut in cuts if tested(cut[1]) != tested(condition)]
         gain, best = max(cuts, key=lambda cut: cut[0], default=(-np.inf, condition))

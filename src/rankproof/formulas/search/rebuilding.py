@@ -41,12 +41,17 @@ def collapses(screen: Screen, sites: Sites, words: Vocabulary) -> Iterator[Expr]
     """One link of one base, in the place of terms that are more than that."""
     piles = [site for site in sites.link if not site.place.is_in_curve]
     piles = [site for site in piles if len(site.inner) > 1 or any(f.args for f in site.inner[0][1])]
-    piles = [s for s in piles if not involves(sum_of(s.inner), *NORMS, "element", "field")]
+    piles = [site for site in piles if not involves(sum_of(site.inner), "element", "field")]
     for site in piles:
         used = find(sum_of(site.inner), *MEASURES)
-        options = []
         alike = [Expr(op, each.args, each.value) for each in used for op in MEASURES]
-        for base in dict.fromkeys([*alike, *words.bases]):
+        inputs = list(dict.fromkeys([*alike, *words.bases]))
+        if involves(sum_of(site.inner), *NORMS):  # The link may be of a base over a norm.
+            norms = find(sum_of(site.inner), *NORMS)[:2]
+            scales = [each ** param(power) for each in norms for power in (-1, 1)]
+            inputs = [base * scale for base in dict.fromkeys(alike) for scale in scales]
+        options = []
+        for base in inputs:
             x = screen.table.evaluate(base)
             if matches := screen.replacements(site.slope, site.value, x, COMMON):
                 options.append((matches, base))
@@ -126,6 +131,27 @@ def plain_scalings(expr: Expr, words: Vocabulary) -> Iterator[Expr]:
         for each in words.norms:
             if each.name == side:
                 yield sum_of(times(terms, 1.0, each ** param(-0.5)), outermost=True)
+
+
+def factorings(expr: Expr) -> Iterator[Expr]:
+    """1 + a + b passes for (1 + a) * (1 + b), whether it stands as one factor or multiplied out."""
+    for old in factors_of(expr):
+        if old.op == "add" and not leads((old,)):
+            for weight, factors in _as_product(terms_of(old)):
+                yield substitute(expr, old, [(weight, factors)])
+    for place in all_places(expr):
+        for shared in dict.fromkeys(own for _, own in place.terms if leads(own)):
+            group = [term for term in place.terms if set(term[1]) >= set(shared)]
+            rest = [term for term in place.terms if term not in group]
+            for product in _as_product([(w, without(own, *shared)) for w, own in group]):
+                yield place.put([*rest, *times([product], 1.0, *shared)])
+
+
+def _as_product(terms: list[Term]) -> Iterator[Term]:
+    level = sum(weight for weight, own in terms if not own)
+    varying = [term for term in terms if term[1]]
+    if level and len(varying) == 2:
+        yield level, tuple([sum_of([(w / level, own), (1.0, ())]) for w, own in varying])
 
 
 def _sides(factor: Expr) -> set[str]:

@@ -21,6 +21,7 @@ MOST_FREE_WEIGHTS = 2048
 _ROWS_PER_WEIGHT = 1.5
 _ADDED_ROWS = 120
 _ROUNDS = 4
+_MOST_MISSTEPS = 0.2
 _FAINT_NOISE = 0.003
 
 
@@ -78,6 +79,9 @@ class Solver:
                     return fit.expr
                 suspects.append(fit)
                 continue
+            is_sharp = noise.precision and not noise.precision.quantisation
+            if is_sharp and find(fit.expr, "round") and noise.missed.mean() < _MOST_MISSTEPS:
+                return fit.expr  # The rows that it misses are a step off, which isn't settled here.
             if best is None or fit.length < best.length - 1:
                 best = fit
                 weighted = (
