@@ -12,7 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import rankproof as rp
-from tests.checks.scale_mutants import MUTANTS
+from tests.checks.path_mutants import MUTANTS
 from tests.checks.sound import SOUND
 
 EXAMPLE = Path(__file__).parents[1] / "examples/search.py"

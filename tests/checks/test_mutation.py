@@ -7,7 +7,7 @@ import pytest
 import rankproof as rp
 from rankproof.checks import CHECKS
 from rankproof.reports.check_text import check_lines
-from tests.checks.scale_mutants import MUTANTS
+from tests.checks.path_mutants import MUTANTS
 from tests.checks.sound import SOUND
 
 check = partial(rp.check, rehearse=False)  # None of these engines can crash.

@@ -1,8 +1,9 @@
 // The searches that the tests put through the exported target. SEARCH names one, so one build serves.
 
 import Foundation
-import VectorSearch
 import XCTest
+
+@testable import VectorSearch
 
 let variant = ProcessInfo.processInfo.environment["SEARCH"] ?? "sound"
 

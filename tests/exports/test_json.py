@@ -5,7 +5,7 @@ import pytest
 
 import rankproof as rp
 from rankproof.checks import CHECKS
-from tests.checks.scale_mutants import MUTANTS
+from tests.checks.path_mutants import AMONG_A_CROWD, MUTANTS
 from tests.checks.sound import SOUND
 from tests.exports.running import EXAMPLES, failures, suite
 
@@ -16,6 +16,10 @@ LIVE_ONLY = {
     "data-ties-follow-id",
 }
 BELOW_FLOAT32 = ["sorts-in-float32", "snaps-to-zero", "tiny-is-zero", "finite-by-sum"]
+NEED_LIVE_CALLS = [
+    *AMONG_A_CROWD,
+    *("SealedRowsKeepTheirVector", "damages-the-query", "EmptyAnswersGoLast", "LastPageRepeats"),
+]
 
 
 def target_of(engine):
@@ -56,7 +60,9 @@ def test_nearly_every_mutant_of_the_live_suite_is_caught():
     missed, tried = [], 0
     for name, mutant in MUTANTS.items():
         engine = mutant.make()
-        if hasattr(engine, "scale") or hasattr(engine, "approximate") or name in BELOW_FLOAT32:
+        if hasattr(engine, "scale") or hasattr(engine, "approximate"):
+            continue
+        if name in (*BELOW_FLOAT32, *NEED_LIVE_CALLS):
             continue
         tried += 1
         target = target_of(engine)

@@ -67,6 +67,8 @@ class Thresholds(Step):
     """Search at, just above and just below the scores that the engine itself reports."""
 
     query: Vector
+    k: int | None = None
+    """Only those of the best `k` items."""
 
 
 @dataclass(frozen=True)

@@ -91,7 +91,7 @@ CHECKS = (
     _check("directions", "Same, opposite and orthogonal directions score and rank rightly.",
            geometry.directions),
     _check("positive-scaling", "Scaling a vector changes its scores only as the metric says.",
-           geometry.lengths),
+           geometry.lengths, geometry.one_long_row),
     _check("any-dimension", "Results are exact from 1 to 4,096 dimensions, odd remainders too.",
            geometry.dimensions),
     _check("any-corpus-size", "No item is lost at the edge of a block, from 1 to 10,007 items.",
@@ -151,7 +151,7 @@ CHECKS = (
     _check("negative-vectors", "All-negative vectors and all-negative scores rank rightly.",
            numbers.negative),
     _check("unusual-vectors", "Sparse, constant, zero-sum and narrow-cone vectors rank rightly.",
-           numbers.unusual),
+           numbers.unusual, numbers.long_and_sparse),
     _check("similar-queries", "Near-identical queries each get their own answer.",
            numbers.similar_queries),
 
@@ -181,7 +181,7 @@ CHECKS = (
 
     _check("sees-new-items", "An item is found as soon as it has been written.", state.additions),
     _check("upsert-replaces", "A new vector for an id replaces the old one, and any cache of it.",
-           state.replacements, skip=(_native("upsert"),)),
+           state.replacements, state.late_changes, skip=(_native("upsert"),)),
     _check("delete-removes", "A deleted item is gone, the rest stay, and its id can return.",
            state.deletions, skip=(_DELETE,)),
     _check("random-sequences", "Seeded runs of upsert, delete and search match a model.",

@@ -20,7 +20,7 @@ class Model:
         self.metric = metric
         self.items: dict[Id, Vector] = {}
         self.doubtful: dict[Id, Vector] = {}
-        """Valid items of a refused write. The store may hold them, and need not."""
+        """Valid items of a refused write or deletion. The store may hold them, and need not."""
         self._forms: dict[bytes, tuple[reference.Exact, float]] = {}
         self._searcher: PlainScorer | Index | None = None
 
@@ -32,6 +32,10 @@ class Model:
         for item_id in ids:
             self.items.pop(item_id, None)
         self._searcher = None
+
+    def doubt(self, ids: Sequence[Id]) -> None:
+        self.doubtful |= {item_id: self.items[item_id] for item_id in self.items.keys() & ids}
+        self.delete(ids)
 
     def eligible(self, allowed: Sequence[Id] | None) -> int:
         return len(self.items if allowed is None else self.items.keys() & allowed)

@@ -13,6 +13,9 @@ from rankproof.judging import Precision
 
 SUBNORMAL = (-146, -1071)
 """Powers of two that float32, and float64, hold to three bits."""
+CROWD = 1_100
+"""Rows enough to send a search down its path for long lists, which can have faults of its own."""
+_WIDEST_CROWD = 128
 _ROW_COST = 10
 """Handling a row costs a search about as much as this many elements do."""
 
@@ -37,6 +40,8 @@ class Plan:
     """False once the threshold has proved faulty: cases about other things then do without it."""
     judged: bool = True
     """False in a rehearsal, which only makes the calls."""
+    crowds: bool = True
+    """False for an export, which has no room to repeat small cases among a crowd of rows."""
     min_recall: float = 1.0
     data: UserData | None = None
 
@@ -62,6 +67,11 @@ class Draw:
     def can(self, capability: Capability) -> bool:
         usable = (self.plan.scored and self.plan.cuts) or capability != Capability.THRESHOLD
         return usable and capability in self.traits.capabilities
+
+    @property
+    def has_crowds(self) -> bool:
+        is_cheap = (self.traits.dim or 0) <= _WIDEST_CROWD
+        return self.plan.crowds and is_cheap and not self.traits.approximate
 
     def dim(self, wanted: int) -> int:
         return min(wanted, self.traits.dim or self.traits.max_dim)
@@ -113,6 +123,10 @@ class Draw:
         noise = self.random.standard_normal((count, len(vector))) / np.sqrt(len(vector))
         return vector + spread * np.linalg.norm(vector) * noise  # type: ignore[no-any-return]
 
+    def crowd(self, query: Vector, first_id: int) -> Upsert:
+        """Rows that point away from `query`, and so stay out of its hits."""
+        return self.fill(self.near(-4 * query, CROWD, 0.1), first_id)
+
     def fill(self, vectors: Any, first_id: int = 0) -> Upsert:
         """Write `vectors` under ids whose order has nothing to do with theirs."""
         ids = first_id + self.random.permutation(len(vectors))
@@ -130,6 +144,8 @@ class Draw:
         """A threshold that about `keep` of the vectors meet, if the engine takes one."""
         if not self.can(Capability.THRESHOLD):
             return None
-        around = np.sort(self.goodness(query, vectors))[::-1][max(keep - 1, 0) : keep + 1]
+        ranked = np.sort(self.goodness(query, vectors))[::-1]
+        ceiling = {"cosine": 1.0, "l2": 0.0, "dot": ranked[0] + abs(ranked[0])}[self.metric]
+        around = np.append(ceiling, ranked)[keep : keep + 2]
         threshold = direction(self.metric) * float(around.mean())
         return min(max(threshold, -1.0), 1.0) if self.metric == "cosine" else threshold

@@ -81,6 +81,8 @@ def _attempt(trial: Trial, step: Step) -> None:
             _note_refusal(trial, refusal)
             if isinstance(step, cases.Upsert):
                 trial.model.doubtful.update(zip(step.ids, step.vectors, strict=True))
+            elif isinstance(step, cases.Delete):
+                trial.model.doubt(step.ids)
         elif isinstance(step, Search) and not 0 < step.k <= trial.model.eligible(step.allowed):
             breach = Breach.K_ABOVE_COUNT if step.k else Breach.K_ZERO
             count = trial.model.eligible(step.allowed)
@@ -150,7 +152,9 @@ def _run_batch(trial: Trial, step: Batch) -> None:
 
 
 def _run_pages(trial: Trial, step: Pages) -> None:
-    offsets = range(0, min(step.k * step.count, trial.model.eligible(step.allowed)), step.k)
+    # An engine may refuse the empty page after the last one.
+    end = trial.model.eligible(step.allowed) + trial.case.optional
+    offsets = range(0, min(step.k * step.count, end), step.k)
     threshold = trial.on_engine_scale(step.threshold)
     pages = [trial.search(step.query, step.k, threshold, step.allowed, at) for at in offsets]
     joined = [hit for page in pages for hit in page]

@@ -1,6 +1,7 @@
 """Probes a threshold at the engine's own reported scores, stepping in its own precision."""
 
 import math
+import sys
 
 import numpy as np
 
@@ -19,7 +20,7 @@ SMALLEST_SIZE = 2.0**-20
 
 
 def probe_thresholds(trial: Trial, step: Thresholds) -> None:
-    uncut = Search(step.query, len(trial.model.items))
+    uncut = Search(step.query, min(step.k or sys.maxsize, len(trial.model.items)))
     if not uncut.k:
         return
     everything = trial.search(uncut.query, uncut.k)

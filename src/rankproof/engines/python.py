@@ -248,6 +248,7 @@ class _FunctionStore(PythonStore):
         self._items: list[Item] = []
         self._candidates: list[Item] = []
         self._query: list[float] = []
+        self._last_query = b""
 
     def upsert(self, items: Sequence[Item]) -> None:
         positions = {item[0]: position for position, item in enumerate(self._items)}
@@ -270,5 +271,8 @@ class _FunctionStore(PythonStore):
     def _leading(self, query: Any) -> tuple[Any, ...]:
         vector = self._vector(query)
         if isinstance(vector, list):
-            self._query[:], vector = vector, self._query
+            # A query that is asked again is not written again, so any damage to it stays.
+            if (given := np.array(query, float).tobytes()) != self._last_query:
+                self._query[:], self._last_query = vector, given
+            vector = self._query
         return (vector, self._candidates) if self._traits.stateless else (vector,)

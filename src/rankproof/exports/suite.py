@@ -51,7 +51,7 @@ def static_checks(target: Target) -> list[schema.Check]:
         capabilities=_CAPABILITIES,
         stateless=True,  # Its cases suit a store as well, and put bad items in every position.
     )
-    plan = Plan(traits, precision=target.precision)
+    plan = Plan(traits, precision=target.precision, crowds=False)
     rules = set(_STATIC_RULES)
     if target.precision in ("float32", "float64"):
         rules |= _ABOUT_EXACT_SCORES

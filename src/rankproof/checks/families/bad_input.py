@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rankproof.checks.cases import BadSearch, BadUpsert, Case, Reopen, Search, Step, Upsert
-from rankproof.checks.plan import Draw
+from rankproof.checks.plan import CROWD, Draw
 from rankproof.contract import MAX_DIM, Vector, unit_rows
 from rankproof.engines import Capability
 
@@ -175,6 +175,9 @@ def repeated_ids(draw: Draw) -> Iterator[Case]:
     for vector, position, k in ((other, 1, 2), (other, _ROWS, 2), (same, 3, 2), (other, 2, 0)):
         write = scene.write("an id twice", scene.rows.ids[0], vector, position, scene.rows, k)
         yield Case(scene.dim, [write])
+    if draw.has_crowds:  # The two are then in different blocks.
+        crowd = draw.crowd(scene.query, 0)
+        yield Case(scene.dim, [scene.write("an id twice", crowd.ids[0], same, CROWD, crowd, 2)])
 
 
 def dimension_limit(draw: Draw) -> Iterator[Case]:

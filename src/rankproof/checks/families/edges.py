@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
 from rankproof.checks.cases import BadSearch, Case, Search, Step, Thresholds
-from rankproof.checks.plan import Draw
+from rankproof.checks.plan import CROWD, Draw
 from rankproof.contract import Matrix
 
 
@@ -26,6 +27,8 @@ def k_edges(draw: Draw) -> Iterator[Case]:
     steps += [Search(query, k, draw.cut(query, vectors, 2)) for k in (0, 10)]
     yield Case(dim, steps)
     yield Case(dim, [Search(query, 1), Search(query, 0), steps[0], Search(query, 3)])
+    for count, k in ((300, 301), (CROWD, 0)) if draw.has_crowds else ():
+        yield Case(dim, [draw.fill(draw.vectors(count, dim)), Search(query, k), Search(query, 1)])
 
 
 def negative_k(draw: Draw) -> Iterator[Case]:
@@ -55,10 +58,23 @@ def thresholds(draw: Draw) -> Iterator[Case]:
     dim = draw.dim(7)
     vectors = draw.vectors(6, dim)
     yield Case(dim, [draw.fill(vectors), Thresholds(draw.vector(dim)), Thresholds(vectors[0])])
-    vectors, query = draw.vectors(draw.count(1_100, dim, least=300), dim), draw.vector(dim)
-    cuts = [(10, 5), (10, 200), *[(250, 230)] * (not draw.traits.approximate)]
-    searches = [Search(query, k, draw.cut(query, vectors, keep)) for k, keep in cuts]
-    yield Case(dim, [draw.fill(vectors), *searches])
+    few = list(product((1, 2, 12), (0, 1, 6, 11)))
+    many = [(1, 0), (10, 5), (10, 200), *[(250, 230)] * (not draw.traits.approximate)]
+    long_list = draw.count(1_100, dim, least=300)
+    # In a long vector, a search may give up on an item by a bound from its first elements.
+    for count, width, cuts in (
+        (12, 7, few),
+        (12, 40, few),
+        (12, 200, few[9:11]),
+        (long_list, 7, many),
+    ):
+        dim = draw.dim(width)
+        vectors, query = draw.vectors(count, dim), draw.vector(dim)
+        searches = [Search(query, k, draw.cut(query, vectors, keep)) for k, keep in cuts]
+        yield Case(dim, [draw.fill(vectors), *searches])
+    if draw.has_crowds:
+        writes = [draw.fill(draw.near(query, 1, 0.5)), draw.crowd(query, 1)]
+        yield Case(dim, [*writes, Search(query, 5, 0.0), Thresholds(query, 1)])
 
 
 def invalid_thresholds(draw: Draw) -> Iterator[Case]:
@@ -85,3 +101,6 @@ def parallel_vectors(draw: Draw) -> Iterator[Case]:
         searches = [Search(factor * query, 1) for query in vectors for factor in (1, 3, 0.7)]
         searches += [Search(-query, 20) for query in vectors[:10]]
         yield Case(dim, [draw.fill(vectors), *searches[: draw.count(len(searches), dim, 30)]])
+    for count, width in ((30, 70), *[(CROWD, 5)] * draw.has_crowds):
+        query = draw.vector(dim := draw.dim(width))
+        yield Case(dim, [draw.fill(draw.near(query, count, 1e-9)), Search(query, 1)])

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from rankproof.checks.cases import Batch, Case, Delete, Pages, Search, Step, Upsert
-from rankproof.checks.plan import Draw
+from rankproof.checks.plan import CROWD, Draw
 from rankproof.engines import Capability
 
 DATA_QUERIES = 100
@@ -18,12 +18,20 @@ def batches(draw: Draw) -> Iterator[Case]:
     dim = draw.dim(6)
     vectors, queries = draw.vectors(20, dim), draw.vectors(40, dim)
     steps: list[Step] = [draw.fill(vectors), *(Batch(queries[:size], 5) for size in (1, 2, 3, 20))]
-    steps.append(Batch(queries, 20, draw.cut(queries[0], vectors, 4)))
+    steps += [Batch(queries[:dim], 1), Batch(queries, 20, draw.cut(queries[0], vectors, 4))]
+    steps += [Batch(draw.near(queries[0], 3, spread), 2) for spread in (1e-3, 1e-7)]
+    # The query whose best score is the lowest gets no hit, and must keep its place in the batch.
+    worst = min(queries, key=lambda query: draw.goodness(query, vectors).max())
+    steps.append(Batch(np.array([worst, *queries[:5]]), 3, draw.cut(worst, vectors, 0)))
     steps += [Batch(queries[draw.random.integers(40, size=n)], 3) for n in (65, 257, 1_025)]
     steps += [draw.fill(draw.vectors(20, dim)), Batch(queries[:3], 5)]
     if draw.can(Capability.DELETE):
         steps += [Delete(list(range(15))), Batch(queries[:3], 5)]
     yield Case(dim, steps)
+    steps = [Batch(queries[:2], 1), draw.fill(vectors[:3]), Batch(queries[:3], 5)]
+    if draw.has_crowds:
+        steps += [draw.fill(draw.vectors(CROWD, dim)), Batch(queries[:3], 10)]
+    yield Case(dim, steps, optional=True)
     # Libraries change their formula, and their precision, once a batch is large enough.
     dim = draw.dim(32)
     is_l2 = draw.metric == "l2"
@@ -55,17 +63,22 @@ def filters(draw: Draw) -> Iterator[Case]:
     steps += [Search(query, 5, allowed=[3, 8]), again, draw.fill(draw.vectors(14, dim)), again]
     yield Case(dim, steps)
     steps = [steps[0], Search(query, 3, allowed=[]), Search(query, 2, allowed=[5, 99, 1])]
+    steps += [Search(query, 3, allowed=[2, 7, 2, 4, 7]), Upsert([99], draw.vectors(1, dim))]
+    steps.append(again := Search(query, 3, allowed=[5, 99, 1]))
     if draw.can(Capability.DELETE):
-        steps += [Delete([0, 5]), Search(query, 3, allowed=[1, 5, 6, 11])]
+        steps += [Delete([0, 5]), again, Upsert([12, 5], draw.vectors(2, dim)), again]
     yield Case(dim, steps, optional=True)
     dim = draw.dim(16)
     count = 20 if draw.traits.approximate else 1
     vectors = draw.embeddings(2_000 + count, dim)
-    steps = [draw.fill(vectors[count:])]
+    steps = [write := draw.fill(vectors[count:])]
     for size in (1_900, 1_000, 200, 20):
         for query in vectors[:count]:
             allowed = draw.random.choice(2_000, size, replace=False).tolist()
             steps.append(Search(query, 10, allowed=allowed))
+    if not draw.traits.approximate:  # The allowed items may all be far from the query.
+        worst = np.argsort(draw.goodness(query, vectors[count:]))[:1_000]
+        steps.append(Search(query, 10, allowed=[write.ids[at] for at in worst]))
     yield Case(dim, steps, measures_recall=True)
 
 
@@ -83,6 +96,7 @@ def pages(draw: Draw) -> Iterator[Case]:
     if draw.can(Capability.FILTER):
         yield Case(dim, [write, Pages(query, 3, 3, allowed=list(range(0, 18, 2)))])
     if not draw.traits.approximate:
+        yield Case(dim, [write, Pages(query, 10, 3)], optional=True)
         deep = [draw.fill(draw.vectors(1_200, dim)), Pages(query, 200, 6)]
         yield Case(dim, deep, optional=True)
 

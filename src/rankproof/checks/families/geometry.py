@@ -52,6 +52,14 @@ def lengths(draw: Draw) -> Iterator[Case]:
         yield Case(dim, [draw.fill(vectors), *searches, Search(query, 3)])
 
 
+def one_long_row(draw: Draw) -> Iterator[Case]:
+    """A search may judge by a sample that the rows are all of length 1."""
+    dim = draw.dim(4)
+    vectors = unit_rows(draw.vectors(draw.count(103, dim, least=12), dim))
+    vectors[-2] *= 4
+    yield Case(dim, [draw.fill(vectors), Search(vectors[0], len(vectors))])
+
+
 def dimensions(draw: Draw) -> Iterator[Case]:
     widths = [*_DIMENSIONS, int(draw.random.integers(34, 1000))]
     if draw.traits.dim:
@@ -66,15 +74,21 @@ def sizes(draw: Draw) -> Iterator[Case]:
     """The best items stand where a block, a shard or the list begins and ends."""
     small = [(1, 4), (2, 4), (33, 4), (257, 12)]
     large = [] if draw.traits.approximate else [(1_000, 3), (1_100, 72), (2_048, 3), (10_007, 3)]
-    for wanted, width in (*small, *large):
-        dim = draw.dim(width)
-        count = draw.count(wanted, dim, least=min(wanted, 1_100))
+    dims = {  # Sizes that are cut down to the same count are run once.
+        draw.count(wanted, draw.dim(width), least=min(wanted, 1_100)): draw.dim(width)
+        for wanted, width in (*small, *large)
+    }
+    for count, dim in dims.items():
         vectors, query = draw.vectors(count, dim), 4 * unit_rows(draw.vector(dim))
         edges = [2**power for power in range(4, 14)] + [100, 500, 1000, 5000, 10_000, count // 2]
         places = {0, count - 1} | {at + side for at in edges if 0 < at < count for side in (-1, 0)}
         vectors[sorted(places)] = draw.near(query, len(places), 0.02)
+        vectors[vectors @ query < 0] *= -1  # The opposite query then has no positive score.
         searches = [Search(query, min(count, len(places) + 3))]
-        searches.append(Search(draw.vector(dim), min(count, int(draw.random.choice([1, 10])))))
+        searches.append(Search(-query, min(count, int(draw.random.choice([1, 10])))))
+        if count == max(dims):
+            other = draw.vector(dim)
+            searches.append(Search(other, 10, draw.cut(other, vectors, 7)))
         yield Case(dim, [draw.fill(vectors), *searches])
 
 
@@ -92,21 +106,23 @@ def neighbours(draw: Draw) -> Iterator[Case]:
 
 
 def large_k(draw: Draw) -> Iterator[Case]:
-    yield _benchmark(draw, k=100, queries=20 if draw.traits.approximate else 1)
     if draw.traits.approximate:
+        yield _benchmark(draw, k=100, queries=20)
         return
     dim = draw.dim(4)
-    for wanted, ks in ((300, (64, 129, 299, 300)), (4_001, (1_000, 4_001))):
+    for wanted, ks in ((300, (64, 129, 299, 300)), (1_100, (100, 1_000)), (4_100, (4_100,))):
         count = draw.count(wanted, dim, least=min(wanted, 1_100))
         searches = [Search(draw.vector(dim), min(k, count)) for k in ks]
-        steps = [draw.fill(draw.vectors(count, dim)), *searches]
-        yield Case(dim, steps, optional=count > _LARGEST_PLAIN_K)
+        # The first search's hits stand together, as related items do, and so share a shard.
+        vectors = draw.vectors(count, dim)
+        order = np.argsort(draw.goodness(searches[0].query, vectors))
+        yield Case(dim, [draw.fill(vectors[order]), *searches], optional=ks[0] > _LARGEST_PLAIN_K)
 
 
 def _benchmark(draw: Draw, k: int, queries: int) -> Case:
     dim = draw.dim(16)
-    vectors = draw.embeddings(2_100 + queries, dim)
     if not draw.traits.approximate:
         queries = draw.count(queries, dim)
+    vectors = draw.embeddings(2_100 + queries, dim)
     searches = [Search(query, k) for query in vectors[:queries]]
     return Case(dim, [draw.fill(vectors[queries:]), *searches], measures_recall=True)

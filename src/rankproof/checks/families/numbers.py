@@ -1,11 +1,12 @@
 """Magnitudes at and beyond the limits of each format, and values of unusual make."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
 from rankproof.checks.cases import Case, Search, Step
-from rankproof.checks.plan import Draw
+from rankproof.checks.plan import CROWD, Draw
 from rankproof.contract import Vector
 
 LONG_DIM = 1_096
@@ -18,23 +19,24 @@ _MUST_HOLD_OTHERWISE = 28
 
 def huge(draw: Draw) -> Iterator[Case]:
     yield from _scaled(draw, (10, 20, 40, 66, 127, 200, 300, 520, 1023))
+    yield from _in_bulk(draw, (66, 520))
 
 
 def tiny(draw: Draw) -> Iterator[Case]:
     yield from _scaled(draw, (-83, -120, -146, -200, -300, -530, -600, -1010, -1071))
+    yield from _in_bulk(draw, (-83, -600))
 
 
 def small(draw: Draw) -> Iterator[Case]:
     """Short enough for the usual epsilons to show, and long enough for float32 to square."""
     yield from _scaled(draw, (-8, -14, -24, -45))
+    yield from _in_bulk(draw, (-24,))
 
 
 def _scaled(draw: Draw, exponents: tuple[int, ...]) -> Iterator[Case]:
     dim = draw.dim(4)
     for exponent in exponents:
-        if draw.metric != "cosine":  # Leave room for the score, which has to be finite too.
-            limit = 500 if draw.traits.scale.squared else 1_000
-            exponent = max(-limit, min(limit, 120 if exponent == 127 else exponent))
+        exponent = _within_range(draw, exponent)
         plain, query = draw.magnified(4, dim, 0), draw.magnified(1, dim, 0)[0]
         scaled = draw.magnified(4, dim, exponent)
         # A dot product of two such vectors would leave the format that holds them.
@@ -42,6 +44,24 @@ def _scaled(draw: Draw, exponents: tuple[int, ...]) -> Iterator[Case]:
         steps: list[Step] = [draw.fill(plain), Search(scaled[0], 4), draw.fill(scaled[:3], 4)]
         steps += [Search(query, 7), Search(query, 7), Search(extreme_query, 7), Search(query, 2)]
         yield extreme_case(draw, dim, [*steps, Search(extreme_query, 3)], exponent)
+
+
+def _in_bulk(draw: Draw, exponents: tuple[int, ...]) -> Iterator[Case]:
+    """A fast path for many rows, or for long ones, may lack the care of the plain one."""
+    shapes = [(3, 130), *[(CROWD, 2)] * draw.has_crowds]
+    for exponent, (count, width) in product(exponents, shapes):
+        dim, exponent = draw.dim(width), _within_range(draw, exponent)
+        vectors = draw.magnified(count, dim, exponent)
+        query = draw.magnified(1, dim, 0 if draw.metric == "dot" else exponent)[0]
+        yield extreme_case(draw, dim, [draw.fill(vectors), Search(query, 3)], exponent)
+
+
+def _within_range(draw: Draw, exponent: int) -> int:
+    """Leave room for the score, which has to be finite too."""
+    if draw.metric == "cosine":
+        return exponent
+    limit = 500 if draw.traits.scale.squared else 1_000
+    return max(-limit, min(limit, 120 if exponent == 127 else exponent))
 
 
 def extreme_case(draw: Draw, dim: int, steps: list[Step], exponent: int) -> Case:
@@ -82,6 +102,13 @@ def unusual(draw: Draw) -> Iterator[Case]:
     cone = draw.near(np.abs(draw.vector(dim)), 60, 0.3)
     cone[:, dim // 2] *= 20
     yield Case(dim, [draw.fill(cone[2:]), Search(cone[0], 10), Search(cone[1], 58)])
+
+
+def long_and_sparse(draw: Draw) -> Iterator[Case]:
+    """An index by non-zero element never meets the items that score 0."""
+    dim = draw.dim(64)
+    axes = np.eye(dim)[[0, 1, dim // 2, dim - 1]]
+    yield Case(dim, [draw.fill([*axes, -axes[0]]), Search(axes[0], 4)])
 
 
 def edits_of_long(draw: Draw, vector: Vector) -> list[Vector]:

@@ -19,6 +19,8 @@ _TEXT_IDS = (
     ["a", "a b", "a ", "a-b", "a_b", "a.b", "ab", "a/b", "a'b", 'a"b', "a,b", "a\\b", "a%"],
     ["x" * 120 + "b", "x" * 120 + "a", "x" * 36, "y", "None", "null"],
     ["d#2", "d#1", "d:2", "d:1", "d|2", "d|1", "d/2", "d/1", "d?x=1&y", "d*", "<d>", " d", "d"],
+    # Each pair shares a key: its stem, or its hash by CRC-32, by 32-bit FNV-1a or in Java.
+    ["f.txt", "f.md", "plumless", "buckeroo", "liquid", "costarring", "BB", "Aa"],
 )
 _TEXT_IDS_AT_LIMITS = ["x" * 300 + "b", "x" * 300 + "a", "a\nb", "a\tb", "a"]
 _INTEGER_IDS = ([10, 9, 100, 2, 0, 1, 256, 255],)
@@ -47,6 +49,13 @@ def ties(draw: Draw) -> Iterator[Case]:
         steps += [Delete([0, 1, 2]), Search(same[0], 37)]
         steps += [Upsert([2, 1, 0], same[:3]), Search(same[0], 5)]
     yield Case(dim, steps, exact=True)
+    if draw.can(Capability.FILTER):
+        allowed = draw.random.permutation(12).tolist()
+        searches = [Search(same[0], 3, allowed=allowed[:size]) for size in (3, 10)]
+        yield Case(dim, [draw.fill(same[:12]), *searches], exact=True)
+    if draw.can(Capability.THRESHOLD):
+        cut = draw.cut(same[0], np.array([same[0], -same[0]]), 1)
+        yield Case(dim, [draw.fill(same), Search(same[0], 40, cut)], exact=True)
     dim = draw.dim(19)
     copies = draw.random.permutation(np.repeat(draw.vectors(6, dim), 4, axis=0))
     yield Case(dim, [draw.fill(copies), *(Search(query, 24) for query in draw.vectors(3, dim))])
@@ -90,6 +99,8 @@ def near_ties(draw: Draw) -> Iterator[Case]:
         ids = list(range(len(vectors)))
         searches = [Search(query, k) for k in (len(ids), *ids[1:])]
         yield Case(2, [Upsert(ids, vectors), *searches])
+        if angle == 1 and draw.has_crowds:  # A long list may be shortlisted in a coarser format.
+            yield Case(2, [Upsert(ids, vectors), draw.crowd(query, len(ids)), *searches[3:13:3]])
     dim = draw.dim(16)
     for spread in (1e-2, 1e-5):
         centre = draw.vector(dim)

@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from rankproof.checks.cases import Case, Delete, Search, Step, Upsert
+from rankproof.checks.cases import Case, Delete, Reopen, Search, Step, Upsert
 from rankproof.checks.families.numbers import LONG_DIM, edits_of_long
-from rankproof.checks.plan import Draw
+from rankproof.checks.plan import CROWD, Draw
 from rankproof.contract import Vector
 from rankproof.engines import Capability
 
@@ -29,6 +29,7 @@ def replacements(draw: Draw) -> Iterator[Case]:
     """Each new vector has something in common with the last: length, direction, ends or values."""
     dim = draw.dim(12)
     vectors, query = draw.vectors(4, dim), draw.vector(dim)
+    vectors[1] = vectors[0]  # Equal vectors may share their storage.
     steps: list[Step] = [Upsert([0, 1, 2, 3], vectors), Search(query, 4)]
     swapped = Upsert([2, 3], vectors[[3, 2]])
     steps += [swapped, Search(query, 4), swapped, Search(query, 4), Search(draw.vector(dim), 4)]
@@ -36,12 +37,29 @@ def replacements(draw: Draw) -> Iterator[Case]:
     for vector in _changes(draw, dim):
         steps += [Upsert([1], vector[None]), Search(query, 5), Search(query, 1)]
     yield Case(dim, steps)
+    # A cache that belongs to the class, or to the module, outlives the store itself.
+    first, second = (draw.fill(draw.vectors(3, dim)) for _ in range(2))
+    yield Case(dim, [first, Search(query, 3), Reopen(), second, Search(query, 3)], fixed_steps=2)
     dim = draw.dim(LONG_DIM)
     vector, query = draw.vectors(2, dim)
     steps = []
     for version in (vector, *edits_of_long(draw, vector)):
         steps += [Upsert([0], version[None]), Search(vector, 1), Search(query, 1)]
     yield Case(dim, steps)
+
+
+def late_changes(draw: Draw) -> Iterator[Case]:
+    """Small writes to a store that is large enough to have been indexed, sealed or cached."""
+    if draw.traits.approximate or (draw.traits.stateless and not draw.has_crowds):
+        return
+    dim = draw.dim(3)
+    count = draw.count(2_100, dim, least=CROWD)
+    vectors, query = draw.vectors(count, dim), draw.vector(dim)
+    ranked = np.argsort(-draw.goodness(query, vectors))
+    search, (best, worst) = Search(query, 10), (ranked[:5], ranked[-5:])
+    swap = Upsert([*best.tolist(), *worst.tolist()], vectors[[*worst, *best]])
+    steps = [Upsert(list(range(count)), vectors), search, swap, search]
+    yield Case(dim, [*steps, Upsert([count], vectors[best[:1]]), search])
 
 
 def _changes(draw: Draw, dim: int) -> Iterator[Vector]:
@@ -58,7 +76,9 @@ def deletions(draw: Draw) -> Iterator[Case]:
     """From the front, middle and end; then everything; then the same ids come back."""
     dim = draw.dim(4)
     query = draw.vector(dim)
-    steps: list[Step] = [Upsert(list(range(9)), draw.vectors(9, dim)), Search(query, 9)]
+    vectors = draw.vectors(9, dim)
+    vectors[6] *= draw.metric == "cosine"  # A row of zeros may be taken for a free slot.
+    steps: list[Step] = [Upsert(list(range(9)), vectors), Search(query, 9)]
     left = 9
     for ids in ([0], [8], [4], [1, 2], [7, 3]):
         left -= len(ids)
@@ -69,6 +89,10 @@ def deletions(draw: Draw) -> Iterator[Case]:
     absent = [draw.fill(draw.vectors(3, dim)), Delete([7]), Delete([]), Search(query, 3)]
     absent += [Upsert([7], draw.vectors(1, dim)), Search(query, 4)]
     yield Case(dim, [*absent, Delete([1]), Delete([1]), Search(query, 3)], optional=True)
+    for ids in ([9, 1], [1, 1, 2]):  # An id that isn't held, and one that is named twice.
+        steps = [draw.fill(draw.vectors(4, dim)), Delete(ids), Search(query, 4)]
+        steps += [draw.fill(draw.vectors(4, dim), 4), Search(query, 8)]
+        yield Case(dim, steps, optional=True)
 
 
 def sequences(draw: Draw) -> Iterator[Case]:
@@ -127,4 +151,6 @@ def bulk_writes(draw: Draw) -> Iterator[Case]:
         for start, end in pairwise((0, 1_000, 1_100, 2_100))
     ]
     gone = Delete(draw.random.permutation(2_100)[:1_100].tolist())
-    yield Case(dim, [*writes, Search(query, 2_100), gone, Search(query, 1_000)], optional=True)
+    steps = [*writes, Search(query, 2_100), gone, Search(query, 1_000)]
+    back = draw.fill(draw.vectors(1_100, dim))  # Half of these ids return, and half are replaced.
+    yield Case(dim, [*steps, back, Search(query, 100)], optional=True)

@@ -1,11 +1,11 @@
 // Connect your search here. This file is yours: `rankproof export` never replaces it.
 
-// import YourModule
+// @testable import YourModule
 
 enum SearchUnderTest {
     static let contract = Rankproof.Contract.strict
 
-    /// Checks that need any other capability are skipped.
+    /// Checks that need any other capability are skipped. `FunctionStore` does the deleting itself.
     static let capabilities: Set<Rankproof.Capability> = [.threshold, .delete]
 
     /// Check ids, each with a reason. These still run, and fail once they pass.
