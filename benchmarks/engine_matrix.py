@@ -62,7 +62,8 @@ recall below 0.9. `·` is a pass, `?` is inconclusive, and a blank was skipped. 
 `rankproof check ENGINE -O OPTION --metric METRIC --only CHECK`.
 
 In the same run, the case behind each finding was replayed through the engine's own API, with no
-adapter. The same fault came back for {confirmed:,} of the {found:,}.
+adapter. The same fault came back for {confirmed:,} of the {found:,}. A fault that depends on how a
+graph happened to be built may be missing from the next run. DuckDB's `vss` extension is left out.
 """
 
 

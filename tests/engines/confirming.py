@@ -12,8 +12,8 @@ from rankproof.engines import Capability, Engine, isolated
 from tests.engines.native import DRIVERS
 
 TIMEOUT = 120
-_TRIES = 10
-"""Some engines build another graph, or order ties differently, each time."""
+_TRIES = 200
+"""Some engines build another graph each time, and only one in thirty shows the fault."""
 _OF_ADAPTERS = {Capability.READ, Capability.FETCH, Capability.INDEX_PROOF}
 
 

@@ -61,6 +61,7 @@ class Hnswlib(Batched):
         space = {"dot": "ip"}.get(metric, metric)
         self.index = (api.BFIndex if self.is_flat else api.Index)(space, dim)
         self.index.init_index(20_000)
+        self.dim = dim
 
     def upsert(self, rows):
         one_thread = {} if self.is_flat else {"num_threads": 1}
@@ -74,7 +75,12 @@ class Hnswlib(Batched):
         if self.is_flat:  # A larger k crashes it, so `check` judges none.
             k = min(k, self.index.get_current_count())
         keep = None if allowed is None else set(allowed).__contains__
-        return paired(*self.index.knn_query(f32(queries), k, filter=keep))
+        matrix = f32(queries)
+        if 0 < matrix.shape[1] < self.dim:
+            # It reads past the end of a short query, so its answer is chance unless we fill that.
+            memory = f32([*matrix.ravel(), *[math.nan] * self.dim])
+            matrix = memory[: matrix.size].reshape(matrix.shape)
+        return paired(*self.index.knn_query(matrix, k, filter=keep))
 
 
 class Usearch:
