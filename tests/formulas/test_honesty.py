@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from benchmarks.compositions import Pairs, dot, size
-from rankproof.formulas import explain_scores
+from rankproof.formulas import explain_scores, logs
+from rankproof.formulas.fitting import Effort
 from tests.formulas.sources import (
     assert_predicts,
     cosine,
@@ -160,6 +161,65 @@ def test_quantised_vectors_give_approximate_and_the_noise():
     found = infer_from(pairs, scores)
     assert (found.verdict, found.formula) == ("approximate", MYSTERY)
     assert found.noise == pytest.approx(np.std(scores - mystery(pairs)), rel=0.1)
+
+
+def on_grid(vectors, step):
+    return np.rint(vectors / step) * step
+
+
+@pytest.mark.parametrize(
+    ("stored", "cause"),
+    [
+        (lambda c: c.astype(np.float16).astype(float), "float16 vectors"),
+        (lambda c: on_grid(c, size(c, np.inf)[:, None] / 127), "int8 vectors"),
+        (lambda c: on_grid(c, size(c, np.inf)[:, None] / 7), "int4 vectors"),
+        (lambda c: on_grid(c, abs(c).max() / 120), "vectors of about 8 bits"),
+    ],
+)
+def test_the_quantisation_is_stated(stored, cause):
+    pairs = pairs_of(64)
+    found = infer_from(pairs, 1 - dot(pairs.q, stored(pairs.c)))
+    assert (found.verdict, found.formula) == ("approximate", "1 - dot(q, c)")
+    assert cause in found.precision
+
+
+@pytest.mark.parametrize(
+    "score",
+    [
+        lambda p: dot(p.q * np.random.default_rng(0).uniform(0.8, 1.2, 512), p.c),
+        lambda p: cosine(p) / size(p.c, 3),
+        lambda p: size(p.q - p.c, 1.9),
+        lambda p: cosine(p) + p.c.mean(axis=1),
+    ],
+    ids=["mild weights", "another norm", "another distance", "the mean element"],
+)
+def test_small_misfit_does_not_pass_for_quantisation(score):
+    pairs = pairs_of(512)
+    assert explain_scores(pairs.q, pairs.c, score(pairs)).verdict == "unknown"
+
+
+def test_scores_that_follow_nothing_in_a_branch_raise_no_error():
+    pairs = pairs_of(16)
+    noise = np.random.default_rng(0).normal(0, 0.02, len(pairs.q))
+    scores = dot(pairs.q, pairs.c) + (cosine(pairs) > 0.3) + noise
+    assert explain_scores(pairs.q, pairs.c, scores).verdict == "unknown"
+
+
+def test_rows_on_a_clamp_do_not_widen_the_domain():
+    pairs = pairs_of()
+    pairs.c[cosine(pairs) < 0] *= 10
+    found = infer_from(pairs, np.maximum(cosine(pairs), 0))
+    assert found.verdict == "exact"
+    assert next(bound.high for bound in found.bounds if bound.quantity == "norm(c)") < 2.5
+
+
+def test_giving_up_takes_bounded_work(monkeypatch):
+    efforts = []
+    monkeypatch.setattr(logs, "Effort", lambda limit: efforts.append(Effort(limit)) or efforts[0])
+    pairs = pairs_of(64)
+    found = explain_scores(pairs.q, pairs.c, size(pairs.q - pairs.c, 3) * np.sin(pairs.c[:, 0]))
+    assert found.verdict == "unknown"
+    assert efforts[0].limit < efforts[0].spent < 3 * efforts[0].limit
 
 
 def test_log_in_which_every_row_has_its_own_query():

@@ -24,6 +24,10 @@ def boosts(p):
     return np.array([KIND_BOOSTS[kind] for kind in p.columns["kind"]])
 
 
+def branched(x):
+    return np.where(x < 0.2, 0.3 * x, x + 0.5)
+
+
 PARTS = {
     "prefix": lambda p: cos(p.q[:, :5], p.c[:, :5]),
     "prefix of a distance, in a link": lambda p: 1 / (1 + size(p.q[:, :3] - p.c[:, :3], 1)),
@@ -40,6 +44,14 @@ PARTS = {
     "clamp under a gate": lambda p: np.maximum(l2(p), 1.2) + (size(p.c) < 0.9),
     "rounding": lambda p: cosine(p).round(2),
     "rounding under a factor": lambda p: cosine(p).round(2) / size(p.q, 1),
+    "rounded link under a decay": lambda p: (
+        0.7 * sigmoid(3 * cosine(p)).round(2) * 0.5 ** (p.columns["age"] / 45)
+    ),
+    "link of a base over a norm": lambda p: np.exp(-(l2(p) ** 2) / size(p.c)),
+    "branch on a weighted base": lambda p: branched(size((p.q - p.c) * WEIGHTS, 1) - 4),
+    "branch on a cosine with an epsilon": lambda p: branched(
+        dot(p.q, p.c) / (size(p.q) * size(p.c) + 0.1)
+    ),
     "branch": lambda p: np.where(cosine(p) < 0.3, 0.2 * cosine(p), cosine(p) + 1),
     "two terms": lambda p: 0.7 * cosine(p) + 0.3 / (1 + size(p.q - p.c, 1)),
     "powers of norms": lambda p: BASES["signs"](p.q, p.c) * size(p.q) ** 2 / size(p.c, 1) ** 0.5,
@@ -108,6 +120,16 @@ def test_a_clamp_under_a_gate(seed):
 
 def test_a_gate_that_either_of_two_norms_explains_is_ambiguous():
     assert attempt_composition(40156, "full").verdict == "ambiguous"
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [40130, 20033, 40165, 40115, 50015],
+    ids=["ratio of norms", "roots of norms", "two query gates", "min-max", "two prefixes"],
+)
+def test_composition_that_a_greedy_search_misses(seed):
+    outcome = attempt_composition(seed, "full")
+    assert (outcome.verdict, outcome.right) == ("exact", True)
 
 
 def test_decay_of_a_timestamp():

@@ -92,7 +92,7 @@ def infer(
             else:
                 print_inference(found)
 
-    agreement = result.against and ("pass" if result.against.agrees else "fail")
+    agreement = None if result.against is None else "pass" if result.against.agrees else "fail"
     deliver(result, show, False, html, verdict=agreement)
 
 

@@ -13,7 +13,6 @@ from rankproof.formulas.expressions import (
     LIST_OPERATIONS,
     ZERO,
     Expr,
-    call,
     find,
     lift,
     norm,
@@ -23,20 +22,21 @@ from rankproof.formulas.fitting import Effort
 from rankproof.formulas.measures import Array
 from rankproof.formulas.noise import Noise, assess
 from rankproof.formulas.polish.edges import Edge, blurred, find_edges, with_simplest_edges
-from rankproof.formulas.polish.polisher import Polisher, roundings, without_fitted_noise
+from rankproof.formulas.polish.polisher import Polisher, without_fitted_noise
 from rankproof.formulas.polish.snapping import written_cost
 from rankproof.formulas.precision import evident_precision
 from rankproof.formulas.results import Bound, Gate, Rival, Verdict
+from rankproof.formulas.rounding import (
+    ROUNDED_ROWS,
+    with_exact_steps,
+    with_rounded_part,
+    with_rounded_score,
+)
 from rankproof.formulas.search.solver import Solver
 from rankproof.formulas.table import Table
-from rankproof.formulas.tape import Trace
-from rankproof.formulas.terms import substitute
 
 EFFORT = 60_000
 """Units of work, after which the search gives up."""
-_ROUNDED_ROWS = 1500
-_COARSEST_PRINTING = 0.001
-"""Scores on a coarser grid than this are taken to be rounded by the engine, and not by the log."""
 
 
 @dataclass
@@ -107,7 +107,8 @@ def explain(
             if again.noise.missed.sum() >= found.noise.missed.sum():
                 break
             found = again
-        _round_as_the_engine_does(found, is_live)
+        if found.noise.precision:
+            found.expr = with_rounded_score(found.expr, table, found.noise.precision, is_live)
         return found
 
 
@@ -123,10 +124,9 @@ def _find(table: Table, held_out: Array, start: Expr | None, effort: Effort) -> 
     draft = solver.solve(start)
     rows = solver.rows
     if evident_precision(table.scores).step and not find(draft, *LIST_OPERATIONS):
-        # The last digits of a constant take more rounded scores than its place in the formula.
-        rows = np.union1d(rows, np.arange(len(training))[:: len(training) // _ROUNDED_ROWS + 1])
+        rows = np.union1d(rows, np.arange(len(training))[:: len(training) // ROUNDED_ROWS + 1])
     sample = training.take(rows)
-    draft = _with_exact_steps(draft, training, effort)
+    draft = with_exact_steps(draft, training, effort)
     draft = without_fitted_noise(draft, sample)
     noise = assess(draft, sample)
     if not np.isfinite(noise.residual).all():
@@ -136,9 +136,7 @@ def _find(table: Table, held_out: Array, start: Expr | None, effort: Effort) -> 
         polisher.simplest() if noise.precision else polisher.written(polisher.fit, thorough=False)
     )
     if noise.precision is None or noise.precision.quantisation:
-        printing = evident_precision(sample.scores).rounding(sample.scores) / 2
-        if not _is_exact(expr, sample, 2 * printing):
-            expr = next((e for e in roundings(expr) if _is_exact(e, sample, printing)), expr)
+        expr = with_rounded_part(expr, sample)
     expr = (
         with_simplest_edges(expr, table, assess(expr, table).tolerance)
         if find(expr, *COMPARISONS)
@@ -165,27 +163,6 @@ def _find(table: Table, held_out: Array, start: Expr | None, effort: Effort) -> 
     return found
 
 
-def _with_exact_steps(draft: Expr, training: Table, effort: Effort) -> Expr:
-    """The rest of a formula tells the step of each row. Those are scores to explain in turn."""
-    for node in find(draft, "round")[:1]:
-        table = training.excerpt[0] if len(training) > _ROUNDED_ROWS else training
-        trace, step = Trace(draft, table), 10.0 ** -node.args[1].value
-        off = (table.scores - trace.value(draft)) / (trace.slope(node) * step)
-        rows = np.flatnonzero((np.abs(off - np.rint(off)) < 0.3) & (np.abs(off) < 3))
-        if len(rows) < len(table) / 4 or (node.args[1].value and not np.rint(off[rows]).any()):
-            continue
-        sizes = np.abs(trace.slope(node)[rows]) * step
-        digits = int(np.clip(np.rint(-np.log10(np.median(sizes))), 1, 4))
-        part = table.take(rows)
-        part.scores = np.rint(trace.value(node) / step + off)[rows] / 10**digits
-        solver = Solver(part, Effort(effort.limit / 4))
-        inner = solver.solve()
-        if (noise := assess(inner, part)).precision:
-            rounded = call("round", Polisher(inner, part, noise).simplest(), digits)
-            return substitute(draft, node, [(step * 10**digits, (rounded,))])
-    return draft
-
-
 def _judged(expr: Expr, draft: Expr, table: Table, held_out: Array) -> Explanation:
     noise = assess(expr, table)
     edges = find_edges(expr, table, noise.tolerance)
@@ -200,22 +177,3 @@ def _only_gates_differ(first: Expr, second: Expr) -> bool:
     """So that one draft stands for both."""
     bare = (replace(e, dict.fromkeys(find(e, *COMPARISONS, "is"), ZERO)) for e in (first, second))
     return len(set(bare)) == 1
-
-
-def _is_exact(expr: Expr, table: Table, printing: Array | float = 0.0) -> bool:
-    errors = np.abs(table.evaluate(expr) - table.scores)
-    return bool(np.mean(errors <= 1e-6 * np.abs(table.scores).mean() + printing) > 0.98)
-
-
-def _round_as_the_engine_does(found: Explanation, is_live: bool) -> None:
-    precision = found.noise.precision
-    if precision is None or precision.quantisation or not precision.step:
-        return
-    if not is_live and precision.step <= _COARSEST_PRINTING:
-        return
-    if precision.decimals is not None and precision.step == 10.0**-precision.decimals:
-        rounded = call("round", found.expr, precision.decimals)
-    else:
-        rounded = precision.step * call("round", found.expr / precision.step, 0)
-    if _is_exact(rounded, found.table):
-        found.expr = rounded

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rankproof.formulas.expressions import MEASURES, Expr, find
+from rankproof.formulas.expressions import MEASURES, NORMS, Expr
 from rankproof.formulas.measures import Array
 from rankproof.formulas.patterns import pattern_in
 from rankproof.formulas.precision import Precision, precisions, sensitivity
-from rankproof.formulas.quantisers import eight_bit_errors, replayed
+from rankproof.formulas.quantisers import QUANTISERS, eight_bit_errors, replayed
 from rankproof.formulas.table import Table
 from rankproof.formulas.tape import Trace, finite
 
@@ -34,6 +34,12 @@ class Noise:
     @property
     def missed(self) -> Array:
         return ~(np.abs(self.residual) <= self.tolerance)
+
+    @property
+    def is_replayed(self) -> bool:
+        """A known quantiser reproduces the residual, and leaves no row unexplained."""
+        is_known = self.precision is not None and self.precision.cause in QUANTISERS
+        return is_known and not self.missed.any()
 
     @property
     def size(self) -> float:
@@ -89,9 +95,10 @@ def _quantised(expr: Expr, table: Table, level: Noise) -> Noise | str:
         return caused_by(name)
     if level.missed.mean() < 0.25:
         return "most rows match to their printed precision"
-    # A blend of bases can come close to almost any measure, so it has to come closer.
-    if not 0 < typical < MOST_QUANTISATION / (1 if len(find(expr, *MEASURES)) < 2 else 10):
+    if not 0 < typical < MOST_QUANTISATION:
         return ""
+    if _is_blend(trace := Trace(expr, excerpt)):
+        return "no quantiser reproduces it, and a blend comes this close to almost any measure"
     errors = finite(np.abs(eight_bit_errors(expr, excerpt)) / scale[rows])
     expected, expected_most = np.quantile(errors, [0.5, 0.97])
     bits = 8 + np.log2(expected / typical)
@@ -100,5 +107,11 @@ def _quantised(expr: Expr, table: Table, level: Noise) -> Noise | str:
     if most / typical > max(_NORMAL_TAIL * 1.5, expected_most / expected * 1.25):
         return "some rows are much further off than the rest"
     sizes = (scale + level.tolerance / bound)[rows]
-    pattern = pattern_in(finite(level.residual[rows] / sizes), sizes, Trace(expr, excerpt))
+    pattern = pattern_in(finite(level.residual[rows] / sizes), sizes, trace)
     return pattern or caused_by(f"vectors of about {bits:.0f} bits, judged by its size")
+
+
+def _is_blend(trace: Trace) -> bool:
+    """Of two bases, or of two norms of one vector."""
+    sides = [node.name for node in trace.nodes if node.op in (*MEASURES, *NORMS)]
+    return len(set(sides)) < len(sides)

@@ -32,6 +32,10 @@ def pattern_in(errors: Array, scale: Array, trace: Trace) -> str:
         if repeats > 20 and within @ within / repeats < 0.2:
             return f"it is nearly constant for each {name}"
     words = Vocabulary(table)
+    for each in words.norms:  # A longer vector loses the same share to quantisation, or less.
+        growth = np.corrcoef(np.abs(errors), np.log(table.evaluate(each)))[0, 1]
+        if growth > 0.15 + 3 / np.sqrt(len(table.side(each.name).distinct[0])):
+            return f"it grows with {show(each)}"
     quantities = [*words.measures, *words.norms, *words.fields]
     quantities += [level for levels in words.categories.values() for level in levels]
     if _smooth_share(errors, scale, trace, quantities) > _MOST_SMOOTH_SHARE:

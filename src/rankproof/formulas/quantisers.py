@@ -21,7 +21,7 @@ def _float16(vectors: Array) -> Array:
 
 def _bfloat16(rounding: Callable[[Array], Array], vectors: Array) -> Array:
     fractions, exponents = np.frexp(vectors)
-    return np.ldexp(rounding(fractions * 256) / 256, exponents)  # type: ignore[no-any-return]
+    return np.ldexp(rounding(fractions * 256) / 256, exponents)
 
 
 def _by_norm(op: str, levels: int, rounding: Callable[[Array], Array], vectors: Array) -> Array:

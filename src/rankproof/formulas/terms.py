@@ -161,7 +161,7 @@ _COSTS = {
 
 def weights_cost(dim: int) -> float:
     """About what a free weight for each dimension gains on any residual, by fitting it."""
-    return 12 + min(1.5 * dim, 12 * dim**0.5)  # type: ignore[no-any-return]
+    return 12 + min(1.5 * dim, 12 * dim**0.5)
 
 
 def cost(expr: Expr, dim: int) -> float:

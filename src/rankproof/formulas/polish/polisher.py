@@ -1,20 +1,14 @@
 """Among the formulas that fit as well as the one found: the simplest, and the runners-up."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain, combinations
+from itertools import chain
 
 import numpy as np
 
 from rankproof.formulas.expressions import (
     LIST_OPERATIONS,
-    MEASURES,
     Expr,
-    call,
     find,
-    join,
-    parts,
-    replace,
-    walk,
 )
 from rankproof.formulas.fitting import Fit, Sample
 from rankproof.formulas.noise import Noise, assess
@@ -28,7 +22,7 @@ from rankproof.formulas.search.screening import Screen
 from rankproof.formulas.search.sites import Sites
 from rankproof.formulas.search.vocabulary import Vocabulary
 from rankproof.formulas.table import Table
-from rankproof.formulas.terms import factors_of, involves
+from rankproof.formulas.terms import factors_of
 
 COMPARABLE = 12.0
 """How much more than the simplest formula another may cost, and still be its rival."""
@@ -163,18 +157,3 @@ def without_fitted_noise(expr: Expr, table: Table) -> Expr:
                     break
         else:
             return fit.expr
-
-
-def roundings(expr: Expr) -> Iterator[Expr]:
-    """The formula with one of its parts rounded."""
-    for node in walk(expr):
-        if not involves(node, *MEASURES) or node.op in ("<", "<=", ">", ">="):
-            continue
-        operands = parts(node, node.op) if node.op in ("add", "mul") else ()
-        groups = [chosen for size in (2, 3) for chosen in combinations(operands, size)]
-        for digits in range(5):
-            yield replace(expr, {node: call("round", node, digits)})
-            for chosen in groups if len(operands) > 2 else ():
-                rest = [each for each in operands if each not in chosen]
-                rounded = call("round", join(node.op, *chosen), digits)
-                yield replace(expr, {node: join(node.op, rounded, *rest)})

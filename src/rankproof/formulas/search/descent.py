@@ -22,7 +22,7 @@ _WORTHWHILE = 2.0
 """The least fall in description length for which a move is made."""
 _DECISIVE = 60.0
 """A fall for which the dearer moves aren't looked at."""
-_HALVED_VARIANCE = 70.0
+_HALVED_VARIANCE, _NEARLY_ALL = 70.0, 200.0
 _MOST_COST = 170.0
 _MOST_DEPTH = 4
 _PATIENCE = 10_000
@@ -86,7 +86,7 @@ class Descent:
         # Near the end any added curve gains much, and would bury the right exchange.
         if gain() < _DECISIVE or (screen.is_close and self.misses(finalists[0]).any()):
             finalists += self.race(self._exchanges(screen, sites))
-        if gain() < _HALVED_VARIANCE and self._leaves_noise(fit):
+        if gain() < _NEARLY_ALL and self._leaves_noise(fit, gain()):
             # Rows that share a vector share its quantisation error, which spare parts would fit.
             return next(
                 (f for f in finalists if f.cost <= fit.cost and f.length < fit.length - 5), None
@@ -102,9 +102,10 @@ class Descent:
         ]
         return self._with_plain_gates(self.shorten(finalists[0]))
 
-    def _leaves_noise(self, fit: Fit) -> bool:
+    def _leaves_noise(self, fit: Fit, gain: float) -> bool:
         noise = assess(fit.expr, self.sample.table)
-        return bool(noise.precision and noise.precision.quantisation and not noise.missed.any())
+        is_noisy = noise.precision and noise.precision.quantisation and not noise.missed.any()
+        return noise.is_replayed or bool(is_noisy and gain < _HALVED_VARIANCE)
 
     def _splits(self, screen: Screen, sites: Sites, breadth: int) -> Iterator[Fit]:
         for expr in self._plausible(

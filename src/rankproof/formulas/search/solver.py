@@ -9,7 +9,6 @@ from rankproof.formulas.fitting import Effort, Fit
 from rankproof.formulas.measures import Array
 from rankproof.formulas.noise import Noise, assess
 from rankproof.formulas.precision import Precision, evident_precision
-from rankproof.formulas.quantisers import QUANTISERS
 from rankproof.formulas.search import exchanges, seeds
 from rankproof.formulas.search.restarts import Restarts
 from rankproof.formulas.search.screening import Screen
@@ -100,9 +99,8 @@ class Solver:
         return best.expr
 
     def _settles(self, noise: Noise) -> bool:
-        is_replayed = noise.precision is not None and noise.precision.cause in QUANTISERS
         is_plain = noise.precision in (self._precision, Precision())
-        return (is_plain or is_replayed) and not noise.missed.any()
+        return noise.is_replayed or (is_plain and not noise.missed.any())
 
     def _before_rescaling(self) -> Expr | None:
         """An error at either end would spoil a whole list, so each list gets its own line."""

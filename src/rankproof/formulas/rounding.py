@@ -1,0 +1,91 @@
+"""Rounding that is part of a formula, and not of how its scores were printed."""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+
+from rankproof.formulas.expressions import (
+    COMPARISONS,
+    MEASURES,
+    Expr,
+    call,
+    find,
+    join,
+    parts,
+    replace,
+    walk,
+)
+from rankproof.formulas.fitting import Effort
+from rankproof.formulas.measures import Array
+from rankproof.formulas.noise import assess
+from rankproof.formulas.polish.polisher import Polisher
+from rankproof.formulas.precision import Precision, evident_precision
+from rankproof.formulas.search.solver import Solver
+from rankproof.formulas.table import Table
+from rankproof.formulas.tape import Trace
+from rankproof.formulas.terms import involves, substitute, terms_of
+
+ROUNDED_ROWS = 1500
+"""The last digits of a constant take more rounded scores than its place in the formula does."""
+_COARSEST_PRINTING = 0.001
+"""Scores on a coarser grid than this are taken to be rounded by the engine, and not by the log."""
+
+
+def with_exact_steps(draft: Expr, training: Table, effort: Effort) -> Expr:
+    """The rest of a formula tells the step of each row. Those are scores to explain in turn."""
+    for node in find(draft, "round")[:1]:
+        table = training.excerpt[0] if len(training) > ROUNDED_ROWS else training
+        trace, step = Trace(draft, table), 10.0 ** -node.args[1].value
+        off = (table.scores - trace.value(draft)) / (trace.slope(node) * step)
+        rows = np.flatnonzero((np.abs(off - np.rint(off)) < 0.3) & (np.abs(off) < 3))
+        if len(rows) < len(table) / 4 or (node.args[1].value and not np.rint(off[rows]).any()):
+            continue
+        per_unit = max((abs(w) for w, own in terms_of(node.args[0]) if own), default=1) / step
+        digits = int(np.clip(np.rint(np.log10(per_unit)), 1, 4))
+        part = table.take(rows)
+        part.scores = np.rint(trace.value(node) / step + off)[rows] / 10**digits
+        solver = Solver(part, Effort(effort.limit / 4))
+        inner = solver.solve()
+        if (noise := assess(inner, part)).precision:
+            rounded = call("round", Polisher(inner, part, noise).simplest(), digits)
+            return substitute(draft, node, [(step * 10**digits, (rounded,))])
+    return draft
+
+
+def with_rounded_part(expr: Expr, table: Table) -> Expr:
+    """If rounding one part makes the formula exact. It may have too few steps for a sawtooth."""
+    printing = evident_precision(table.scores).rounding(table.scores)
+    if _is_exact(expr, table, printing):
+        return expr
+    return next((each for each in _roundings(expr) if _is_exact(each, table, printing / 2)), expr)
+
+
+def with_rounded_score(expr: Expr, table: Table, precision: Precision, is_live: bool) -> Expr:
+    if precision.quantisation or precision.step <= (0 if is_live else _COARSEST_PRINTING):
+        return expr
+    if precision.decimals is not None and precision.step == 10.0**-precision.decimals:
+        rounded = call("round", expr, precision.decimals)
+    else:
+        rounded = precision.step * call("round", expr / precision.step, 0)
+    return rounded if _is_exact(rounded, table, 0.0) else expr
+
+
+def _is_exact(expr: Expr, table: Table, printing: Array | float) -> bool:
+    errors = np.abs(table.evaluate(expr) - table.scores)
+    return bool(np.mean(errors <= 1e-6 * np.abs(table.scores).mean() + printing) > 0.98)
+
+
+def _roundings(expr: Expr) -> Iterator[Expr]:
+    """The formula with one of its parts rounded."""
+    for node in walk(expr):
+        if not involves(node, *MEASURES) or node.op in COMPARISONS:
+            continue
+        operands = parts(node, node.op) if node.op in ("add", "mul") else ()
+        groups = [chosen for size in (2, 3) for chosen in combinations(operands, size)]
+        for digits in range(5):
+            yield replace(expr, {node: call("round", node, digits)})
+            for chosen in groups if len(operands) > 2 else ():
+                rest = [each for each in operands if each not in chosen]
+                rounded = call("round", join(node.op, *chosen), digits)
+                yield replace(expr, {node: join(node.op, rounded, *rest)})
