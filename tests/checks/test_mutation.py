@@ -68,6 +68,13 @@ def test_a_witness_reproduces_without_rankproof(name):
     assert witness.observed != witness.expected
 
 
+def test_a_witness_keeps_an_id_that_was_never_written():
+    engine = MUTANTS["DeletionStopsAtAnAbsentId"].make()
+    witness = check(engine, only="delete-removes")["delete-removes"].witness
+    calls = [(step.call, step.count) for step in witness.steps]
+    assert calls == [("upsert", 1), ("delete", 2), ("search", 1)]
+
+
 def test_a_low_recall_keeps_its_figure_and_gets_a_small_witness():
     witness = check(MUTANTS["FortyRowsAtMost"].make(), only="large-k")["large-k"].witness
     write, search = witness.steps

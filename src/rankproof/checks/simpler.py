@@ -51,16 +51,19 @@ def has_items(case: Case) -> bool:
 def with_items(case: Case, kept: set[Any]) -> Case | None:
     """`case` with only the `kept` items and the bad ones, and no k that now exceeds the count."""
     kept = kept | {step.ids[step.position] for step in case.steps if isinstance(step, BadUpsert)}
-    count = len(item_ids(case))
-    if len(kept) >= count or not kept:
+    written = set(item_ids(case))
+    if len(kept) >= len(written) or not kept:
         return None
-    steps = [smaller for step in case.steps for smaller in _restricted(step, kept, count)]
+    steps = [smaller for step in case.steps for smaller in _restricted(step, kept, written)]
     return replace(case, steps=steps) if steps else None
 
 
-def _restricted(step: Step, kept: set[Any], count: int) -> Iterator[Step]:
+def _restricted(step: Step, kept: set[Any], written: set[Any]) -> Iterator[Step]:
+    def stays(item_id: Any) -> bool:  # An id that was never written may be the point of the step.
+        return item_id in kept or item_id not in written
+
     if isinstance(step, Upsert | BadUpsert | Delete):
-        rows = [row for row, item_id in enumerate(step.ids) if item_id in kept]
+        rows = [row for row, item_id in enumerate(step.ids) if stays(item_id)]
         ids = [step.ids[row] for row in rows]
         if isinstance(step, BadUpsert):
             vectors = [step.vectors[row] for row in rows]
@@ -69,8 +72,8 @@ def _restricted(step: Step, kept: set[Any], count: int) -> Iterator[Step]:
             yield Delete(ids) if isinstance(step, Delete) else Upsert(ids, step.vectors[rows])
     elif isinstance(step, Search | Batch | Pages):
         if not isinstance(step, Batch) and step.allowed is not None:
-            step = replace(step, allowed=[item_id for item_id in step.allowed if item_id in kept])
-        yield replace(step, k=min(step.k, len(kept))) if step.k <= count else step
+            step = replace(step, allowed=list(filter(stays, step.allowed)))
+        yield replace(step, k=min(step.k, len(kept))) if step.k <= len(written) else step
     else:
         yield step
 
