@@ -1,4 +1,4 @@
-public struct Candidate: Decodable {
+public struct Candidate {
     public let id: String
     public let vector: [Double]
 
@@ -8,7 +8,7 @@ public struct Candidate: Decodable {
     }
 }
 
-public struct Hit: Encodable {
+public struct Hit {
     public let id: String
     public let score: Double
 }
