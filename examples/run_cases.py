@@ -7,7 +7,7 @@ import json
 import math
 import runpy
 import sys
-from itertools import cycle, islice
+from itertools import cycle, islice, pairwise
 
 
 class FunctionStore:
@@ -71,7 +71,8 @@ def perform(step, store, padding):
     if "allowed" in step:
         options["allowed"] = step["allowed"]
     if size:
-        pages = (store.search(query, size, offset=at, **options) for at in range(0, k, size))
+        edges = [0, *range(step.get("first_page", size), k, size), k]
+        pages = (store.search(query, end - at, offset=at, **options) for at, end in pairwise(edges))
         return [[hit for page in pages for hit in page]]
     return [store.search(query, k, **options)]
 

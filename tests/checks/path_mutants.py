@@ -158,3 +158,18 @@ class EqualVectorsShareARow(Store):
             self.rows[item_id][:] = vector
         else:
             self.rows[item_id] = next((row for row in self.rows.values() if row == vector), vector)
+
+
+@faulty("pages-join-up", "repeated-id")
+class OffsetBecomesAPageNumber(Store):
+    def search(self, query, k, threshold=-1.0, allowed=None, offset=0):
+        return super().search(query, k, threshold, allowed, offset // max(k, 1) * k)
+
+
+def flat_buffer(s, query, items, k, threshold=None):
+    ids, flat = [item[0] for item in items], [x for item in items for x in item[1]]
+    rows = np.reshape(flat, (len(ids), len(query))).tolist()
+    return R.__call__(s, query, list(zip(ids, rows, strict=True)), k, threshold)
+
+
+mutant("flat-buffer", "rejects-wrong-shape", BAD, __call__=flat_buffer)

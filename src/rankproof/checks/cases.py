@@ -60,6 +60,8 @@ class Pages(Step):
     count: int
     threshold: float | None = None
     allowed: Sequence[Any] | None = None
+    first: int | None = None
+    """A smaller size for the first page, after which no offset is a multiple of `k`."""
 
 
 @dataclass(frozen=True)
@@ -91,9 +93,14 @@ class BadUpsert(Step):
     ids: Sequence[Any]
     vectors: Sequence[Vector]
     position: int
-    """Of the one bad item."""
+    """Of the bad item. Another may have the wrong length too."""
     queries: Sequence[Vector]
     k: int
+
+    def healthy(self) -> dict[Any, Vector]:
+        bad_id, dim = self.ids[self.position], len(self.queries[0])
+        items = zip(self.ids, self.vectors, strict=True)
+        return {name: vector for name, vector in items if name != bad_id and len(vector) == dim}
 
 
 @dataclass(frozen=True)

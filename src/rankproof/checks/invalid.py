@@ -31,12 +31,12 @@ def run_bad_search(trial: Trial, step: BadSearch) -> None:
 
 def run_bad_upsert(trial: Trial, step: BadUpsert) -> None:
     bad_id = step.ids[step.position]
-    healthy = {i: vector for i, vector in zip(step.ids, step.vectors, strict=True) if i != bad_id}
+    healthy = step.healthy()
     try:
         trial.upsert(step.ids, step.vectors)
     except Refusal:
         trial.model.doubtful |= healthy
-        if len(healthy) < len(step.ids) - 1:  # Either of a repeated id's vectors is valid.
+        if step.ids.count(bad_id) > 1:  # Either of a repeated id's vectors is valid.
             _remove(trial, bad_id, step.vectors[step.position])
         return
     trial.model.delete([bad_id])
@@ -54,7 +54,8 @@ def _judge_with_bad_item(trial: Trial, step: BadUpsert, query: Vector, k: int) -
     hits = trial.search(query, k)
     bad_id = step.ids[step.position]
     trial.report(Breach.ACCEPTED, f"It accepted {step.what}.", observed=hits, suspects=[bad_id])
-    others: Hits = [hit for hit in hits if hit[0] != bad_id]
+    bad_ids = set(step.ids).difference(step.healthy())
+    others: Hits = [hit for hit in hits if hit[0] not in bad_ids]
     context = f"It accepted {step.what} ({describe_id(bad_id)}). "
     for position, (item_id, score) in enumerate(hits):
         if item_id != bad_id:

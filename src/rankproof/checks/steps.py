@@ -1,6 +1,7 @@
 """Runs a case, step by step. Whatever the engine does, the result is an `Outcome`."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -154,13 +155,17 @@ def _run_batch(trial: Trial, step: Batch) -> None:
 def _run_pages(trial: Trial, step: Pages) -> None:
     # An engine may refuse the empty page after the last one.
     end = trial.model.eligible(step.allowed) + trial.case.optional
-    offsets = range(0, min(step.k * step.count, end), step.k)
+    total = step.k * min(step.count, -(-end // step.k))
+    edges = [0, *range(step.first or step.k, total, step.k), total] if total else []
     threshold = trial.on_engine_scale(step.threshold)
-    pages = [trial.search(step.query, step.k, threshold, step.allowed, at) for at in offsets]
+    pages = [
+        trial.search(step.query, stop - start, threshold, step.allowed, start)
+        for start, stop in pairwise(edges)
+    ]
     joined = [hit for page in pages for hit in page]
     by_recall = (*RECALL_FAULTS, FaultKind.REPEATED_ID, FaultKind.WRONG_ORDER)
-    context = f"The {len(pages)} pages of {step.k} were joined. "
-    search = Search(step.query, step.k * len(pages), step.threshold, step.allowed)
+    context = f"The {len(pages)} pages of {'up to ' * bool(step.first)}{step.k} were joined. "
+    search = Search(step.query, total, step.threshold, step.allowed)
     judge_answer(trial, search, joined, by_recall=by_recall, context=context)
 
 

@@ -43,6 +43,7 @@ class Step(msgspec.Struct, omit_defaults=True):
     threshold: float | str | None = None
     allowed: Sequence[Id] | None = None
     page_size: int | None = None
+    first_page: int | None = None
     flaw: str | None = None
     refusal: Literal["allowed", "required"] | None = None
     finite: bool = False

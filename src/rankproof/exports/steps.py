@@ -55,10 +55,10 @@ class Translator:
                 batch.answers = [answer for answer in answers if answer]
                 if all(answers):
                     yield batch
-            case Pages(query, size, count, threshold, allowed):
+            case Pages(query, size, count, threshold, allowed, first):
                 pages = min(count, -(-self._model.eligible(allowed) // size))
                 for paged in self._search(Search(query, size * pages, threshold, allowed)):
-                    paged.page_size, paged.refusal = size, None
+                    paged.page_size, paged.first_page, paged.refusal = size, first, None
                     yield paged
             case Thresholds(query):
                 for search in self._at_scores(query):
@@ -103,8 +103,8 @@ class Translator:
 
     def _bad_write(self, step: BadUpsert) -> Iterator[Step]:
         """Whether the store takes the write or not, it ends up holding just the healthy items."""
-        bad_id = step.ids[step.position]
-        healthy = {i: v for i, v in zip(step.ids, step.vectors, strict=True) if i != bad_id}
+        bad_id, healthy = step.ids[step.position], step.healthy()
+        bad_ids = [item_id for item_id in dict.fromkeys(step.ids) if item_id not in healthy]
         if healthy and not self._model.items:  # A store may take its dimension from its first item.
             yield self._write(list(healthy)[:1], list(healthy.values())[:1])
         replaced = self._model.items.get(bad_id)
@@ -112,18 +112,18 @@ class Translator:
         self._model.upsert(healthy.keys(), healthy.values())
         write = self._write(step.ids, step.vectors)
         write.flaw, write.refusal = step.what, "allowed"
-        is_repeated = step.ids.count(bad_id) > 1
+        is_lone = len(step.ids) == len(healthy) + 1  # An answer allows for one bad item.
         for query in step.queries:
             search = Search(query, min(step.k, len(self._model.items) + 1))
             probe = self._request(search)
             probe.refusal = "required" if Breach.ACCEPTED in self._rules else "allowed"
-            if self._judges_hits and search.k and self._model.items and not is_repeated:
+            if self._judges_hits and search.k and self._model.items and is_lone:
                 probe.answer = self._answer(search)
             if probe.answer:
                 tolerate_invalid_item(probe.answer, self._model, search, bad_id)
             write.then.append(probe)
         if replaced is None:
-            write.then.append(Step("delete", ids=[bad_id], refusal="allowed"))
+            write.then.append(Step("delete", ids=bad_ids, refusal="allowed"))
         else:
             write.then.append(self._write([bad_id], [replaced]))
             self._model.upsert([bad_id], [replaced])

@@ -104,6 +104,13 @@ class _Scene:
         has_way_back = self.draw.can(Capability.DELETE) and len(vector)
         return Case(self.dim, [write, *([self.rows, self.control] if has_way_back else [])])
 
+    def cancelling_items(self) -> Case:
+        """Validation that counts the elements of a whole write misses these two."""
+        vectors = [*self.rows.vectors, self.base[:-1], np.append(self.base, 0.5)]
+        what = "an item one element short, beside one that is one too long"
+        write = BadUpsert(what, range(_ROWS + 2), vectors, _ROWS, [self.query], 2)
+        return Case(self.dim, [write])
+
     def late_item(self, what: str, vector: Vector) -> Case:
         """Validation that looks at a sample, or only at the first rows, misses this one."""
         rows = self.draw.vectors(self.draw.count(1_100, self.dim, least=300), self.dim)
@@ -118,6 +125,7 @@ def shapes(draw: Draw) -> Iterator[Case]:
     yield scene.bad_queries(flaws)
     yield from scene.bad_items(flaws)
     yield scene.first_write(*flaws[-1])
+    yield scene.cancelling_items()
     yield scene.late_item(*flaws[0])
 
 

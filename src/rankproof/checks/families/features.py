@@ -96,7 +96,7 @@ def pages(draw: Draw) -> Iterator[Case]:
     if draw.can(Capability.FILTER):
         yield Case(dim, [write, Pages(query, 3, 3, allowed=list(range(0, 18, 2)))])
     if not draw.traits.approximate:
-        yield Case(dim, [write, Pages(query, 10, 3)], optional=True)
+        yield Case(dim, [write, Pages(query, 10, 3), Pages(query, 5, 2, first=3)], optional=True)
         deep = [draw.fill(draw.vectors(1_200, dim)), Pages(query, 200, 6)]
         yield Case(dim, deep, optional=True)
 

@@ -91,10 +91,11 @@ extension Rankproof {
                 try await store.delete(ids)
             } else if let query = step.query, let k = step.k {
                 var hits: [Hit] = []
-                for offset in step.pageSize.map({ Array(stride(from: 0, to: k, by: $0)) }) ?? [0] {
+                let breaks = step.pageSize.map { Array(stride(from: step.firstPage ?? $0, to: k, by: $0)) } ?? []
+                for (offset, end) in zip([0] + breaks, breaks + [k]) {
                     hits += try await store.search(
                         Request(
-                            query: padded(query), k: step.pageSize ?? k, threshold: step.threshold,
+                            query: padded(query), k: end - offset, threshold: step.threshold,
                             allowed: step.allowed, offset: offset))
                 }
                 if let answer = step.answer { return fault(in: hits, k: k, against: answer) }

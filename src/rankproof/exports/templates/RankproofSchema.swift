@@ -27,6 +27,7 @@ extension Rankproof {
         let threshold: Double?
         let allowed: [ID]?
         let pageSize: Int?
+        let firstPage: Int?
         let flaw: String?
         let refusal: String?
         let finite: Bool?
