@@ -10,7 +10,7 @@ from rankproof.formulas.fitting import Fit, Sample, standard_errors
 from rankproof.formulas.measures import Array
 from rankproof.formulas.noise import assess
 from rankproof.formulas.search import exchanges, gates, growth, rebuilding
-from rankproof.formulas.search.disguises import with_plain_gate
+from rankproof.formulas.search.disguises import plainer_forms
 from rankproof.formulas.search.query_gates import query_gate_pairs
 from rankproof.formulas.search.screening import Screen
 from rankproof.formulas.search.sites import Sites
@@ -100,7 +100,7 @@ class Descent:
         self._detours += [
             ((each.length - finalists[0].length) / gain(), each) for each in finalists[1:]
         ]
-        return self._with_plain_gates(self.shorten(finalists[0]))
+        return self._plainest(self.shorten(finalists[0]))
 
     def _leaves_noise(self, fit: Fit, gain: float) -> bool:
         noise = assess(fit.expr, self.sample.table)
@@ -114,7 +114,7 @@ class Descent:
             gates.other_conditions(screen.fit, self.words),
             gates.new_branches(screen, sites, breadth),
             growth.category_parts(screen, sites, self.words),
-            rebuilding.clamped_bases(screen),
+            rebuilding.clamped_bases(screen, sites, self.words),
             query_gate_pairs(screen, self.words),
         ):
             weights = self.sample.trust(expr) if screen.has_exact_majority else screen.mild_weights
@@ -138,6 +138,7 @@ class Descent:
         return self._fits(
             screen,
             exchanges.epsilons(screen.expr),
+            exchanges.fadings(screen),
             exchanges.free_weights(screen) if dim <= min(rows / 4, 64) else (),
             exchanges.other_quantities(screen, self.words, 2),
             exchanges.other_links(screen, 2),
@@ -186,14 +187,13 @@ class Descent:
             if not trial or trial.length > fit.length - 1e-3:
                 break
             fit = trial
-        return self._trim(self._with_plain_gates(fit)) if np.isfinite(fit.loss) else fit
+        return self._trim(self._plainest(fit)) if np.isfinite(fit.loss) else fit
 
-    def _with_plain_gates(self, fit: Fit) -> Fit:
-        while plain := with_plain_gate(fit.expr):
+    def _plainest(self, fit: Fit) -> Fit:
+        for plain in plainer_forms(fit.expr):
             trial = Fit(plain, self.sample, self.sample.weights(fit.residual)).advance(6)
-            if trial.loss > fit.loss + 5 and self.misses(trial).any():
-                break
-            fit = trial
+            if trial.loss < fit.loss + 5 or not self.misses(trial).any():
+                return self._plainest(trial)
         return fit
 
     def _trim(self, fit: Fit) -> Fit:

@@ -1,21 +1,50 @@
-"""Gates that the search has written as something else."""
+"""Gates and links that the search has written as something else."""
 
 from collections.abc import Iterator
 from itertools import chain, permutations
+from math import log
 
 from rankproof.formulas.expressions import ONE, ZERO, Expr, call, walk
 from rankproof.formulas.search.growth import indicator, multiplier
 from rankproof.formulas.search.sites import all_places, leads
-from rankproof.formulas.terms import NUMBERS, factors_of, substitute, sum_of, terms_of, without
+from rankproof.formulas.terms import (
+    NUMBERS,
+    factors_of,
+    substitute,
+    sum_of,
+    terms_of,
+    times,
+    without,
+)
+
+_STEEP = 1e5
+_LOW_POWER, _HIGH_POWER = 0.02, 7
 
 
-def with_plain_gate(expr: Expr) -> Expr | None:
-    """The formula with one gate written as a gate, if it has one in disguise."""
-    return next(chain(_steps(expr), _multipliers(expr), _offsets(expr)), None)
+def plainer_forms(expr: Expr) -> Iterator[Expr]:
+    """The formula with one such part written as what it is."""
+    return chain(_steps(expr), _multipliers(expr), _offsets(expr), _limits(expr))
+
+
+def _limits(expr: Expr) -> Iterator[Expr]:
+    """A power that grows tends to an exponential, and one that vanishes to a logarithm."""
+    for factor in factors_of(expr):
+        if factor.op == "pow" and factor.args[1].op == "param":
+            inner, power = terms_of(factor.args[0]), factor.args[1].value
+            level = sum(weight for weight, own in inner if not own)
+            if abs(power) > _HIGH_POWER and level > 0 and abs(power * log(level)) < 200:
+                varying = times([term for term in inner if term[1]], power / level)
+                yield substitute(expr, factor, [(level**power, (call("exp", sum_of(varying)),))])
+            elif abs(power) < _LOW_POWER and _is_offset(factor, expr):
+                yield substitute(expr, factor, [(power, (call("log", factor.args[0]),)), (1.0, ())])
+
+
+def _is_offset(factor: Expr, expr: Expr) -> bool:
+    return any(own == (factor,) for place in all_places(expr) for _, own in place.terms)
 
 
 def _steps(expr: Expr) -> Iterator[Expr]:
-    """x / |x| is a step at 0, and so is max(x, 0) to a power of nearly 0."""
+    """x / |x| is a step, and so are max(x, 0) to a power of nearly 0 and a steep sigmoid."""
     for place in all_places(expr):
         terms = place.terms
         for at, (weight, own) in enumerate(terms):
@@ -29,6 +58,12 @@ def _steps(expr: Expr) -> Iterator[Expr]:
         is_flat = factor.op == "pow" and abs(factor.args[1].value) < 1e-3
         if is_flat and factor.args[0].op == "max":
             gate = indicator(call(">", factor.args[0].args[0], 0))
+            yield substitute(expr, factor, [(1.0, (gate,))])
+        inner = terms_of(factor.args[0]) if factor.op == "sigmoid" else []
+        inner.sort(key=lambda term: len(term[1]))
+        if [len(own) for _, own in inner] == [0, 1] and abs(inner[1][0]) > _STEEP:
+            (level, _), (rate, (x,)) = inner
+            gate = indicator(call(">" if rate > 0 else "<", x, -level / rate))
             yield substitute(expr, factor, [(1.0, (gate,))])
 
 

@@ -30,6 +30,7 @@ from rankproof.formulas.search.sites import all_places
 from rankproof.formulas.search.vocabulary import Vocabulary
 from rankproof.formulas.tape import finite
 from rankproof.formulas.terms import (
+    Term,
     factors_of,
     involves,
     substitute,
@@ -40,6 +41,8 @@ from rankproof.formulas.terms import (
 )
 
 _LEAVES = (*MEASURES, *NORMS, "element", "field", "rank")
+_FEWEST_FADING = 64
+"""With no more dimensions than this, free weights cover it."""
 
 
 def other_quantities(screen: Screen, words: Vocabulary, breadth: int) -> Iterator[Expr]:
@@ -222,6 +225,22 @@ def curved_weights(screen: Screen) -> Iterator[Expr]:
             yield from _weighted(screen, old, 1 + param(1e-3) * POSITION / DIM)
             yield from _weighted(screen, old, call("exp", param(-1e-6) * POSITION))
             yield from _weighted(screen, old, (1 + POSITION) ** param(-1e-3))
+
+
+def fadings(screen: Screen) -> Iterator[Expr]:
+    """Weights that fade, in the place of a prefix or another curve that resembles them."""
+    for old in factors_of(screen.expr):
+        is_curved = bool(old.args) and old.args[0].op not in ("param", "exp")
+        if old.op in MEASURES and (old.value or is_curved) and screen.table.dim > _FEWEST_FADING:
+            slope, value = screen.trace.slope(old), screen.trace.value(old)
+            options, reach = [], old.value or screen.table.dim / 3
+            for rate in (-share / reach for share in (0.03, 0.1, 0.3, 1, 2)):
+                x = screen.table.evaluate(Expr(old.op, (call("exp", rate * POSITION),)))
+                options += [(m, rate) for m in screen.replacements(slope, value, x, [IDENTITY])]
+            for match, rate in sorted(options, key=lambda each: -each[0].gain)[:2]:
+                new = Expr(old.op, (call("exp", param(rate) * POSITION),))
+                terms: list[Term] = [(match.slope, (new,)), (match.intercept, ())]
+                yield substitute(_with_branches_on(screen, old, new), old, terms)
 
 
 def free_weights(screen: Screen) -> Iterator[Expr]:

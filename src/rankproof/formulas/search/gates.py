@@ -184,7 +184,7 @@ def with_better_edges(fit: Fit) -> Expr | None:
     return replace(fit.expr, changes) if changes else None
 
 
-def _guarded_cosines(expr: Expr) -> list[Expr]:
+def guarded_cosines(expr: Expr) -> list[Expr]:
     """A cosine with an epsilon is written as a product, and a branch may test all of it."""
     found = []
     for place in all_places(expr):
@@ -201,7 +201,7 @@ def other_conditions(fit: Fit, words: Vocabulary) -> Iterator[Expr]:
         preference = _preference(fit, condition)
         pulls = np.tanh(preference / (np.abs(preference).mean() + 1e-300))
         quantities = gate_quantities(pulls[None] - pulls.mean(), words, 4)
-        quantities += [*find(fit.expr, *MEASURES), *_guarded_cosines(fit.expr)]
+        quantities += [*find(fit.expr, *MEASURES), *guarded_cosines(fit.expr)]
         cuts = [_best_cut(each, table.evaluate(each), preference) for each in quantities]
         cuts = [cut for cut in cuts if tested(cut[1]) != tested(condition)]
         gain, best = max(cuts, key=lambda cut: cut[0], default=(-np.inf, condition))

@@ -20,6 +20,7 @@ from rankproof.formulas.expressions import (
     norm,
     param,
 )
+from rankproof.formulas.search.gates import guarded_cosines
 from rankproof.formulas.search.growth import multiplier
 from rankproof.formulas.search.links import COMMON, IDENTITY, line
 from rankproof.formulas.search.screening import Screen
@@ -50,6 +51,7 @@ def collapses(screen: Screen, sites: Sites, words: Vocabulary) -> Iterator[Expr]
             norms = find(sum_of(site.inner), *NORMS)[:2]
             scales = [each ** param(power) for each in norms for power in (-1, 1)]
             inputs = [base * scale for base in dict.fromkeys(alike) for scale in scales]
+            inputs += guarded_cosines(sum_of(site.inner))
         options = []
         for base in inputs:
             x = screen.table.evaluate(base)
@@ -87,20 +89,22 @@ def _two_lines(screen: Screen, site: Site, base: Expr) -> Iterator[Expr]:
             yield site.replaced([(1.0, (call("if", condition, *sides),)), (0.0, ())])
 
 
-def clamped_bases(screen: Screen) -> Iterator[Expr]:
+def clamped_bases(screen: Screen, sites: Sites, words: Vocabulary) -> Iterator[Expr]:
     """Each base clamped where the rows that the formula misses begin."""
+    if not screen.has_exact_majority:
+        return
     sizes = np.abs(screen.fit.residual / screen.fit.sample.units)
-    is_right = sizes <= 10 * np.median(sizes)
-    for base in factors_of(screen.expr):
-        if base.op in MEASURES and screen.has_exact_majority:
-            x = screen.table.evaluate(base)
-            missed = x[~is_right]
-            for op, limit in (
-                ("max", missed.max(initial=-np.inf)),
-                ("min", missed.min(initial=np.inf)),
-            ):
-                if np.isfinite(limit):
-                    yield substitute(screen.expr, base, [(1.0, (call(op, base, param(limit)),))])
+    is_missed = sizes > max(10 * np.median(sizes), 1e-9)
+    used = [each for each in factors_of(screen.expr) if each.op in MEASURES]
+    for base in dict.fromkeys([*used, *words.measures]) if is_missed.any() else ():
+        x = screen.table.evaluate(base)
+        for way, kept, added in ((1, "max", "min"), (-1, "min", "max")):
+            limit = way * (way * x[is_missed]).max()
+            if base in used:
+                yield substitute(screen.expr, base, [(1.0, (call(kept, base, param(limit)),))])
+            elif is_missed[way * x <= way * limit].mean() > 0.9:  # Most rows are on its clamp.
+                for site in sites.addition:
+                    yield site.replaced([(1e-9, (call(added, base, param(limit)),)), (0.0, ())])
 
 
 def other_lengths(screen: Screen, words: Vocabulary) -> Iterator[Expr]:

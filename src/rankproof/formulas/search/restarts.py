@@ -135,6 +135,6 @@ class Restarts:
         table = replace(self.sample.table, fits_lists=True, known={})
         search = Restarts(table, self._precision, self.sample.effort)
         first = seeds.lines(seeds.first_quantities(search.descent.words), search.sample)[0]
-        inner = [node.args[0] for node in find(search.descent.run(first).expr, "minmax")[:1]]
-        terms = [term for each in inner for term in terms_of(each)]
+        found = search.descent.run(first).expr
+        terms = terms_of(next((node.args[0] for node in find(found, "minmax")), found))
         return self.descent.run(Fit(sum_of([*terms, (0.0, ())], outermost=True), self.sample))

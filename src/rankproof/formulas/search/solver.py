@@ -20,6 +20,7 @@ MOST_FREE_WEIGHTS = 2048
 _ROWS_PER_WEIGHT = 1.5
 _ADDED_ROWS = 120
 _ROUNDS = 4
+_MOST_STRAYS = 0.04
 _MOST_MISSTEPS = 0.2
 _FAINT_NOISE = 0.003
 
@@ -90,6 +91,7 @@ class Solver:
                     return weighted
             # Noise or stray rows are believed only once the likeliest other causes have failed.
             has_tried_enough = attempt >= (1 if fit.cost < 60 else 4)
+            has_tried_enough &= noise.missed.mean() < _MOST_STRAYS
             if noise.precision and has_tried_enough and fit.length < best.length + 10:
                 break
         if suspects:
