@@ -43,9 +43,12 @@ def test_ties_do_not_follow_ids(name):
 @pytest.mark.parametrize("name", ["hnswlib", "usearch", "redis"])
 def test_one_nan_row_spoils_the_healthy_ones(name):
     vectors, queries = gaussian(30, 8), gaussian(50, 8, seed=1)
-    clean, spoiled = filled(name, vectors), filled(name, [[math.nan] * 8, *vectors])
+    clean = filled(name, vectors)
+    # Redis draws its graph at random, and about one graph in six is unharmed.
+    builds = (filled(name, [[math.nan] * 8, *vectors]) for _ in range(12))
     assert any(
         [row - 1 for row in ids_of(spoiled(query, 11)) if row][:10] != ids_of(clean(query, 11))[:10]
+        for spoiled in builds
         for query in queries
     )
 
