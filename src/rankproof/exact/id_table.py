@@ -44,9 +44,10 @@ class IdTable:
         self._forget_order()
 
     def _forget_order(self) -> None:
-        self._sorted: list[Any] = []  # It may still hold deleted ids.
-        self._ranks: Rows = np.empty(0, np.int64)  # Positions in _sorted; -1 until they are needed.
+        # In this order, so that Ctrl-C never leaves ranks without the list that they point into.
         self._all_ranked = False
+        self._ranks: Rows = np.empty(0, np.int64)  # Positions in _sorted; -1 until they are needed.
+        self._sorted: list[Any] = []  # It may still hold deleted ids.
 
     def ids(self) -> NDArray[Any]:
         return np.arange(self._count) if self._ids is None else self._ids[: self._count]

@@ -90,9 +90,12 @@ class Index:
         """
         request = Request(self._metric, k, threshold, buckets)
         wanted = as_allowed(allowed)
-        with self._lock:
+
+        def read() -> Results:
             vector = as_vector(query, self._metric, dim=self.dim, max_dim=self._max_dim)
-            return self._search(vector[np.newaxis], request, wanted, None).only()
+            return self._search(vector[np.newaxis], request, wanted, None)
+
+        return self._lock.shared(read).only()
 
     def search_many(
         self,
@@ -109,9 +112,12 @@ class Index:
         wanted = as_allowed(allowed)
         if isinstance(queries, Iterator):  # The caller's code must not run under the lock.
             queries = list(queries)
-        with self._lock:
+
+        def read() -> Results:
             matrix = as_queries(queries, self._metric, dim=self.dim, max_dim=self._max_dim)
-            return self._search(matrix, request, wanted, progress).without_overflow()
+            return self._search(matrix, request, wanted, progress)
+
+        return self._lock.shared(read).without_overflow()
 
     def _search(
         self, queries: Matrix, request: Request, allowed: list[Id] | None, progress: Progress | None
@@ -125,7 +131,8 @@ class Index:
         ids, vectors = split_items(items)
         if not ids:
             return
-        with self._lock.exclusive():
+
+        def write() -> None:
             matrix = as_matrix(vectors, item_place(ids), dim=self.dim, max_dim=self._max_dim)
             check_values(matrix, self._metric, item_place(ids))
             rows = self._ids.rows_of(ids)
@@ -136,10 +143,13 @@ class Index:
                 if new:
                     self._ids.append([ids[position] for position in new])
 
+        self._lock.exclusive(write)
+
     def delete(self, ids: Iterable[Id]) -> None:
         """Remove the items with these ids. An id that isn't here is ignored."""
         unwanted = list(dict.fromkeys(as_ids(ids, unique=False)))
-        with self._lock.exclusive():
+
+        def write() -> None:
             rows = self._ids.rows_of(unwanted)
             rows = rows[rows >= 0]
             if not len(rows):
@@ -147,3 +157,5 @@ class Index:
             with self._lock.writing():
                 gaps, moved = self._ids.remove(rows)
                 self._corpus.write(gaps, self._corpus.vectors[moved], len(self) - len(rows))
+
+        self._lock.exclusive(write)

@@ -2,37 +2,43 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
+
+Outcome = TypeVar("Outcome")
 
 
 class SharedLock:
-    """`with lock:` is shared. A waiting writer holds new readers back, so it never starves."""
+    """A waiting writer holds new readers back, so it never starves.
+
+    Ctrl-C can cut short an `__exit__` that is written in Python, which would leave the lock held
+    for ever. So the work is passed in, and only built-in locks are held around it.
+    """
 
     def __init__(self) -> None:
         self._entrance = threading.Lock()
-        self._readers: list[None] = []  # Appending and popping are atomic.
-        self._emptied = threading.Event()
+        self._readers: set[threading.Lock] = set()  # Each holds its own while it works.
         self._is_torn = False
 
-    def __enter__(self) -> None:
+    def shared(self, work: Callable[[], Outcome]) -> Outcome:
+        own = threading.Lock()
+        with own:
+            with self._entrance:
+                self._refuse_if_torn()
+                self._readers.add(own)
+            try:
+                return work()
+            finally:
+                self._readers.discard(own)
+
+    def exclusive(self, work: Callable[[], None]) -> None:
         with self._entrance:
             self._refuse_if_torn()
-            self._readers.append(None)
-
-    def __exit__(self, *_: object) -> None:
-        self._readers.pop()
-        if self._entrance.locked():
-            self._emptied.set()
-
-    @contextmanager
-    def exclusive(self) -> Iterator[None]:
-        with self._entrance:
-            self._refuse_if_torn()
-            while self._readers:
-                self._emptied.wait()
-                self._emptied.clear()
-            yield
+            for reader in self._readers.copy():
+                with reader:
+                    self._readers.discard(reader)
+            work()
 
     @contextmanager
     def writing(self) -> Iterator[None]:

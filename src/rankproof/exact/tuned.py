@@ -119,7 +119,14 @@ class _Pass:
     def _scan(self, group: slice, cursor: Rows) -> Results:
         queries = self._queries[group].astype(np.float64, "C", subok=False)
         known = _NO_FLOATS if self._scope.kth_scores is None else self._scope.kth_scores[group]
-        return Results(*scan(*self._arguments, queries, known, cursor))
+        try:
+            return Results(*scan(*self._arguments, queries, known, cursor))
+        except SystemError as error:
+            # Ctrl-C lands as Numba hands the arrays back, and it wraps that once for each array.
+            cause: BaseException = error
+            while isinstance(cause, SystemError) and cause.__cause__:
+                cause = cause.__cause__
+            raise cause from None
 
 
 def pair_scores(
