@@ -38,6 +38,12 @@ def terms_of(total: Expr) -> list[Term]:
     return found
 
 
+def level_and_rest(total: Expr) -> tuple[float, list[Term]]:
+    """The constant of a sum, and its other terms."""
+    terms = terms_of(total)
+    return sum(weight for weight, own in terms if not own), [term for term in terms if term[1]]
+
+
 def sum_of(terms: Iterable[Term], *, outermost: bool = False) -> Expr:
     """Merge like terms and free their weights. Inside a function, a weight of 1 stays fixed."""
     merged: dict[tuple[int, ...], Term] = {}
@@ -116,6 +122,12 @@ def involves(expr: Expr, *ops: str) -> bool:
     """Whether the value of `expr` is computed from one of `ops`, its conditions apart."""
     inner = expr.args[1:] if expr.op == "if" else expr.args
     return expr.op in ops or any(involves(each, *ops) for each in inner)
+
+
+def sides_of(expr: Expr) -> set[str]:
+    """What it reads: "q" or "c" for one vector alone, and "" for a base or metadata."""
+    leaves = find(expr, *MEASURES, *NORMS, "element", "field", "is")
+    return {leaf.name if leaf.op in (*NORMS, "element") else "" for leaf in leaves}
 
 
 def depth(expr: Expr) -> int:

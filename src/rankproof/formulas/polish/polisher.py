@@ -17,7 +17,7 @@ from rankproof.formulas.polish.snapping import Standard, snap, written_cost
 from rankproof.formulas.polish.tidying import tidy
 from rankproof.formulas.precision import FLOAT64, Precision
 from rankproof.formulas.search import exchanges, rebuilding
-from rankproof.formulas.search.query_gates import query_gate_pairs
+from rankproof.formulas.search.query_parts import query_parts
 from rankproof.formulas.search.screening import Screen
 from rankproof.formulas.search.sites import Sites
 from rankproof.formulas.search.vocabulary import Vocabulary
@@ -99,7 +99,7 @@ class Polisher:
                     rebuilding.collapses(screen, Sites(screen.expr, screen.trace), self.words),
                     rebuilding.other_lengths(screen, self.words),
                     rebuilding.plain_scalings(screen.expr, self.words),
-                    query_gate_pairs(screen, self.words),
+                    query_parts(screen, self.words),
                 )
                 self.others = list(self.fitting(moves, self.fit.cost + COMPARABLE))
                 found = next(iter(self.others), None)

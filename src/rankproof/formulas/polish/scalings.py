@@ -27,6 +27,7 @@ from rankproof.formulas.search.vocabulary import Vocabulary
 from rankproof.formulas.terms import (
     Term,
     factors_of,
+    level_and_rest,
     substitute,
     sum_of,
     terms_of,
@@ -54,9 +55,9 @@ def _forms(factor: Expr, weight: float, constant: float) -> Iterator[list[Term]]
         yield from _weight_scales(factor, weight)
     if not args or op in (*MEASURES, "rank") or factor == CHORD:
         return
-    inner = terms_of(factor if op == "add" else args[0])
+    total = factor if op == "add" else args[0]
+    inner, (shift, varying) = terms_of(total), level_and_rest(total)
     scales = [1 / own for own, _ in inner if own]
-    varying = [term for term in inner if term[1]]
     if op == "add":
         for scale in [*scales, weight]:
             yield [(1 / scale, (sum_of(_scaled(inner, scale)),))]
@@ -78,7 +79,6 @@ def _forms(factor: Expr, weight: float, constant: float) -> Iterator[list[Term]]
             new = call(op, sum_of(_scaled(kept, scale)))
             yield [(1 / scale if op == "abs" else 1.0, (new,))]
     elif op == "exp":
-        shift = sum(own for own, factors in inner if not factors)
         for new_shift in (0.0, shift + log(abs(weight))):
             if abs(shift - new_shift) < 200:
                 new = call("exp", sum_of(varying + [(new_shift, ())] * bool(new_shift)))
@@ -86,8 +86,7 @@ def _forms(factor: Expr, weight: float, constant: float) -> Iterator[list[Term]]
     elif op == "sigmoid":
         yield [(-1.0, (call(op, sum_of(times(inner, -1))),)), (1.0, ())]
     elif op in ("min", "max"):
-        shift = -sum(own for own, factors in inner if not factors)
-        for scale, offset in [(weight, constant), *((s, shift * s) for s in scales[:1])]:
+        for scale, offset in [(weight, constant), *((s, -shift * s) for s in scales[:1])]:
             yield [(1 / scale, (_moved_clamp(factor, scale, offset),)), (-offset / scale, ())]
 
 

@@ -11,7 +11,7 @@ from rankproof.formulas.measures import Array
 from rankproof.formulas.noise import assess
 from rankproof.formulas.search import exchanges, gates, growth, rebuilding
 from rankproof.formulas.search.disguises import plainer_forms
-from rankproof.formulas.search.query_gates import query_gate_pairs
+from rankproof.formulas.search.query_parts import query_parts
 from rankproof.formulas.search.screening import Screen
 from rankproof.formulas.search.sites import Sites
 from rankproof.formulas.search.staircases import staircases
@@ -115,7 +115,7 @@ class Descent:
             gates.new_branches(screen, sites, breadth),
             growth.category_parts(screen, sites, self.words),
             rebuilding.clamped_bases(screen, sites, self.words),
-            query_gate_pairs(screen, self.words),
+            query_parts(screen, self.words),
         ):
             weights = self.sample.trust(expr) if screen.has_exact_majority else screen.mild_weights
             yield Fit(expr, self.sample, weights, _held(screen))
@@ -145,6 +145,7 @@ class Descent:
             rebuilding.collapses(screen, sites, self.words),
             rebuilding.other_lengths(screen, self.words),
             rebuilding.factorings(screen.expr),
+            growth.widenings(screen.expr),
             staircases(screen, sites),
             rebuilding.plain_scalings(screen.expr, self.words),
         )

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from itertools import chain, permutations
-from math import log
+from math import copysign, exp, log
 
-from rankproof.formulas.expressions import ONE, ZERO, Expr, call, walk
+from rankproof.formulas.expressions import ONE, ZERO, Expr, call, find, replace, walk
 from rankproof.formulas.search.growth import indicator, multiplier
 from rankproof.formulas.search.sites import all_places, leads
 from rankproof.formulas.terms import (
     NUMBERS,
     factors_of,
+    level_and_rest,
     substitute,
     sum_of,
     terms_of,
@@ -19,24 +20,40 @@ from rankproof.formulas.terms import (
 
 _STEEP = 1e5
 _LOW_POWER, _HIGH_POWER = 0.02, 7
+_SIGMOID_TAIL = 5
 
 
 def plainer_forms(expr: Expr) -> Iterator[Expr]:
     """The formula with one such part written as what it is."""
-    return chain(_steps(expr), _multipliers(expr), _offsets(expr), _limits(expr))
+    return chain(
+        *(forms(expr) for forms in (_steps, _multipliers, _offsets, _limits, _zero_clamps))
+    )
 
 
 def _limits(expr: Expr) -> Iterator[Expr]:
-    """A power that grows tends to an exponential, and one that vanishes to a logarithm."""
+    """A power that grows tends to an exponential, as do the tails of a sigmoid. A power that
+    vanishes tends to a logarithm."""
     for factor in factors_of(expr):
+        if factor.op == "sigmoid":
+            level, varying = level_and_rest(factor.args[0])
+            if varying and _SIGMOID_TAIL < abs(level) < 200:
+                way = -copysign(1, level)
+                tail = way * exp(-abs(level)), (call("exp", sum_of(times(varying, way))),)
+                yield substitute(expr, factor, [tail] + [(1.0, ())] * (level > 0))
         if factor.op == "pow" and factor.args[1].op == "param":
-            inner, power = terms_of(factor.args[0]), factor.args[1].value
-            level = sum(weight for weight, own in inner if not own)
+            (level, varying), power = level_and_rest(factor.args[0]), factor.args[1].value
             if abs(power) > _HIGH_POWER and level > 0 and abs(power * log(level)) < 200:
-                varying = times([term for term in inner if term[1]], power / level)
-                yield substitute(expr, factor, [(level**power, (call("exp", sum_of(varying)),))])
+                growth = call("exp", sum_of(times(varying, power / level)))
+                yield substitute(expr, factor, [(level**power, (growth,))])
             elif abs(power) < _LOW_POWER and _is_offset(factor, expr):
                 yield substitute(expr, factor, [(power, (call("log", factor.args[0]),)), (1.0, ())])
+
+
+def _zero_clamps(expr: Expr) -> Iterator[Expr]:
+    """A fitted limit only comes close to 0, and a score of 0 has no tolerance for the rest."""
+    for clamp in find(expr, "min", "max"):
+        if clamp.args[1].op == "param" and abs(clamp.args[1].value) < 1e-9:
+            yield replace(expr, {clamp: call(clamp.op, clamp.args[0], 0)})
 
 
 def _is_offset(factor: Expr, expr: Expr) -> bool:

@@ -179,6 +179,16 @@ def regroupings(screen: Screen, sites: Sites, breadth: int) -> Iterator[Expr]:
                 yield place.put([*terms, added])
 
 
+def widenings(expr: Expr) -> Iterator[Expr]:
+    """Let a factor of some terms cover all of them. One term at a time may gain nothing."""
+    terms = terms_of(expr)
+    for factor in dict.fromkeys(f for _, own in terms if leads(own) for f in own):
+        lacking = [term for term in terms if term[1] and factor not in term[1]]
+        if len(lacking) > 1 and not leads((factor,)):
+            widened = times(((w, without(own, factor)) for w, own in terms), 1.0, factor)
+            yield sum_of([*widened, (0.0, ())], outermost=True)
+
+
 def category_parts(screen: Screen, sites: Sites, words: Vocabulary) -> Iterator[Expr]:
     """A factor or an offset for every level of a category at once."""
     for conditions in words.categories.values():

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -135,6 +136,10 @@ SMOOTH = (
     Link(lambda x: x**-1, _only_if(lambda s: s.low < 0)),
     Link(lambda x: call("abs", x), _only_if(lambda s: s.low < 0 < s.high)),
     Link(lambda x, p: call("abs", x) ** param(p), _powers(lambda s: s.low < 0, *_POWERS)),
+    Link(
+        lambda x, k: line(call("abs", x), k, 1) ** -1,
+        lambda s: [(k / s.spread,) for k in (0.05, 0.3, 1, 4)] * (s.low < 0 < s.high),
+    ),
 )
 _SIGNED_POWERS = (
     Link(
@@ -149,6 +154,10 @@ _SIGNED_POWERS = (
 CLAMPS = (
     Link(lambda x, t: call("max", x, param(t)), lambda s: [(t,) for t in s.quantiles[:-1]]),
     Link(lambda x, t: call("min", x, param(t)), lambda s: [(t,) for t in s.quantiles[1:]]),
+    Link(
+        lambda x, low, high: call("min", call("max", x, param(low)), param(high)),
+        lambda s: list(product(s.quantiles[1:5], s.quantiles[6:-1])),
+    ),
 )
 DECAYS = (
     Link(lambda x, k, m: call("exp", line(_gap(x, m) ** 2, k)), _peaks(2)),

@@ -30,6 +30,8 @@ from rankproof.formulas.terms import (
     Term,
     factors_of,
     involves,
+    level_and_rest,
+    sides_of,
     substitute,
     sum_of,
     terms_of,
@@ -128,7 +130,7 @@ def other_lengths(screen: Screen, words: Vocabulary) -> Iterator[Expr]:
 def plain_scalings(expr: Expr, words: Vocabulary) -> Iterator[Expr]:
     """A power of one norm, in the place of all that depends on the query, or on the candidate."""
     for side in "qc":
-        own = [factor for factor in factors_of(expr) if _sides(factor) == {side}]
+        own = [factor for factor in factors_of(expr) if sides_of(factor) == {side}]
         if not any(not _is_norm_power(factor, side) and factor.op not in NORMS for factor in own):
             continue
         terms = [(weight, without(factors, *own)) for weight, factors in terms_of(expr)]
@@ -141,26 +143,20 @@ def factorings(expr: Expr) -> Iterator[Expr]:
     """1 + a + b passes for (1 + a) * (1 + b), whether it stands as one factor or multiplied out."""
     for old in factors_of(expr):
         if old.op == "add" and not leads((old,)):
-            for weight, factors in _as_product(terms_of(old)):
+            for weight, factors in _as_product(old):
                 yield substitute(expr, old, [(weight, factors)])
     for place in all_places(expr):
         for shared in dict.fromkeys(own for _, own in place.terms if leads(own)):
             group = [term for term in place.terms if set(term[1]) >= set(shared)]
             rest = [term for term in place.terms if term not in group]
-            for product in _as_product([(w, without(own, *shared)) for w, own in group]):
+            for product in _as_product(sum_of((w, without(own, *shared)) for w, own in group)):
                 yield place.put([*rest, *times([product], 1.0, *shared)])
 
 
-def _as_product(terms: list[Term]) -> Iterator[Term]:
-    level = sum(weight for weight, own in terms if not own)
-    varying = [term for term in terms if term[1]]
+def _as_product(total: Expr) -> Iterator[Term]:
+    level, varying = level_and_rest(total)
     if level and len(varying) == 2:
         yield level, tuple([sum_of([(w / level, own), (1.0, ())]) for w, own in varying])
-
-
-def _sides(factor: Expr) -> set[str]:
-    leaves = find(factor, *MEASURES, *NORMS, "element", "field", "is")
-    return {leaf.name if leaf.op in (*NORMS, "element") else "" for leaf in leaves}
 
 
 def _is_norm_power(factor: Expr, side: str) -> bool:
