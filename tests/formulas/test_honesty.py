@@ -5,7 +5,10 @@ import pytest
 
 from benchmarks.compositions import Pairs, dot, size
 from rankproof.formulas import explain_scores, logs
+from rankproof.formulas.expressions import COS, Expr, lift
 from rankproof.formulas.fitting import Effort
+from rankproof.formulas.noise import assess
+from rankproof.formulas.table import Table
 from tests.formulas.sources import (
     assert_predicts,
     cosine,
@@ -17,6 +20,13 @@ from tests.formulas.sources import (
 )
 
 MYSTERY = "cosine(q, c) / max_abs(q) * (1 / 3 if c[0] < 0 else 1)"
+
+
+def test_huge_terms_that_cancel_do_not_excuse_a_miss():
+    pairs = pairs_of()
+    table = Table.of(pairs.q, pairs.c, (cosine(pairs) + 1e-4 * (pairs.c[:, 0] > 0)).round(6))
+    padded = Expr("add", (COS, lift(30_000), lift(-30_000)))
+    assert (assess(padded, table).missed == (pairs.c[:, 0] > 0)).all()
 
 
 def test_largest_element_always_last_is_ambiguous_and_the_probe_decides():

@@ -28,6 +28,10 @@ def branched(x):
     return np.where(x < 0.2, 0.3 * x, x + 0.5)
 
 
+def lucene(x):
+    return np.where(x < 0, 1 / (1 + abs(x)), 1 + x)
+
+
 PARTS = {
     "prefix": lambda p: cos(p.q[:, :5], p.c[:, :5]),
     "prefix of a distance, in a link": lambda p: 1 / (1 + size(p.q[:, :3] - p.c[:, :3], 1)),
@@ -57,6 +61,19 @@ PARTS = {
     "powers of norms": lambda p: BASES["signs"](p.q, p.c) * size(p.q) ** 2 / size(p.c, 1) ** 0.5,
     "dot over another norm": lambda p: dot(p.q, p.c) / size(p.c, 1),
     "element as a factor": lambda p: cosine(p) * p.q[:, 3],
+    "size of an element": lambda p: cosine(p) / (1 + abs(p.q[:, 3])) * 0.99 ** p.columns["age"],
+    "element that flips a whole term": lambda p: (1 - dot(p.q, p.c)) * p.q[:, 2] + p.c[:, 2],
+    "gates that flip the sign": lambda p: (
+        (1 - l2(p) * p.q[:, 4])
+        * np.where(p.c[:, 5] > 0.1, -1, 1)
+        * np.sign(p.columns["age"] - 40.05)
+    ),
+    "clamp at 0 under a gate": lambda p: (
+        np.maximum(dot(p.q, p.c), 0) / size(p.q, np.inf) * np.where(p.c[:, 5] > 0, -1, 1)
+    ),
+    "Lucene's inner product under a factor": lambda p: (
+        size(p.c) * lucene(dot(p.q, p.c)) + (size(p.c) < 1)
+    ),
     "element as an offset": lambda p: l2(p) - 0.25 * p.c[:, 6],
     "factor inside a link": lambda p: sigmoid(3 * cosine(p) / size(p.q, 1)),
     "log boost": lambda p: cosine(p) * (1 + 0.1 * np.log1p(p.columns["views"])),
@@ -130,6 +147,14 @@ def test_a_gate_that_either_of_two_norms_explains_is_ambiguous():
 def test_composition_that_a_greedy_search_misses(seed):
     outcome = attempt_composition(seed, "full")
     assert (outcome.verdict, outcome.right) == ("exact", True)
+
+
+def test_a_norm_of_the_query_that_both_scales_and_gates():
+    def score(p):
+        return (1 - dot(p.q, p.c)) / size(p.q, 1) * np.where(size(p.q, 1) < 13, 1 / 3, 1)
+
+    pairs = pairs_of(256, 40, 20)
+    assert infer_from(pairs, score(pairs)).formula.startswith("(1 - dot(q, c)) / sum_abs(q) * (")
 
 
 def test_decay_of_a_timestamp():

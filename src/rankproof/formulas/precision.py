@@ -12,6 +12,8 @@ from rankproof.formulas.tape import Trace, finite
 
 FLOAT64, FLOAT32 = 2.0**-49, 2.0**-24
 """Relative errors. That of float64 leaves room for constants that are fitted, and not known."""
+_MOST_CANCELLATION = {FLOAT64: 1e5, FLOAT32: 64.0}
+"""Or a wrong formula could widen its own tolerance, with huge terms that cancel."""
 _ROUNDING_SHARE = 0.65
 """Half a printed digit, and a little more for the error of a few fitted constants."""
 _MOST_DIGITS = 13
@@ -59,12 +61,17 @@ class Precision:
         """The errors of the inputs and of each operation, carried through the formula."""
         trace = Trace(expr, table)
         through_measures = sensitivity(trace)
-        total = through_measures * (4 + table.dim**0.5 / 2) + 2 * np.abs(table.scores)
+        sizes, total = np.abs(table.scores), np.zeros(len(table))
         for node in trace.nodes:
             if node.op not in ("const", "param", "field", "is") and trace.reaches(node):
                 total += finite(np.abs(trace.slope(node) * trace.value(node)))
             if node.op == "if" and node.args[1].op == "param":  # It may stand for an exact 0.
                 total += 4 * np.abs(trace.slope(node))
+        if len(table):
+            natural = through_measures + sizes + np.median(sizes)
+            total = np.minimum(total, natural * _MOST_CANCELLATION[self.arithmetic])
+        total += through_measures * (4 + table.dim**0.5 / 2) + 2 * sizes
+        for node in trace.nodes:
             if node.op == "minmax":  # The errors of a list's two ends are in all of its scores.
                 zero, slope, _ = table.list_line(trace.value(node.args[0]))
                 total += finite(np.abs(trace.slope(node)) * (8 + 8 * np.abs(zero * slope)))
@@ -82,7 +89,7 @@ class Precision:
         smallest = 1e-37 if self.arithmetic == FLOAT32 else 1e-300
         has_weights = any(isinstance(node.value, tuple) for node in trace.nodes)
         share = 1.0 if has_weights else _ROUNDING_SHARE
-        return total + share * self.rounding(table.scores) + smallest  # type: ignore[no-any-return]
+        return total + share * self.rounding(table.scores) + smallest
 
 
 def sensitivity(trace: Trace) -> Array:

@@ -72,7 +72,10 @@ def _forms(factor: Expr, weight: float, constant: float) -> Iterator[list[Term]]
             yield [(scale**-power, (sum_of(_scaled(inner, scale)) ** args[1],))]
     elif op == "log":
         for scale in map(abs, scales):
-            yield [(1.0, (call("log", sum_of(_scaled(inner, scale))),)), (-log(scale), ())]
+            new, level = call("log", sum_of(_scaled(inner, scale))), -log(scale)
+            if abs(level) > 1e-6:
+                yield [(level, (sum_of([(1 / level, (new,)), (1.0, ())]),))]
+            yield [(1.0, (new,)), (level, ())]
     elif op in ("abs", "minmax") and varying:
         kept = inner if op == "abs" else varying
         for scale in (abs(1 / own) for own, factors in kept if own and factors):
@@ -98,7 +101,8 @@ def _moved_clamp(clamp: Expr, scale: float, offset: float) -> Expr:
     else:
         moved = sum_of(_scaled(inner, scale) + [(offset, ())] * bool(offset))
     op = clamp.op if scale > 0 else {"min": "max", "max": "min"}[clamp.op]
-    return call(op, moved, param(clamp.args[1].value * scale + offset))
+    limit = clamp.args[1].value * scale + offset
+    return call(op, moved, param(limit) if limit else 0)
 
 
 def _weight_scales(measure: Expr, outer: float) -> Iterator[list[Term]]:

@@ -156,6 +156,7 @@ class Descent:
             growth.new_parts(screen, sites, self.words, 2),
             growth.new_links(screen, sites, 2),
             growth.regroupings(screen, sites, 2),
+            growth.signed_products(screen, self.words),
             exchanges.removals(screen),
         )
 

@@ -1,7 +1,7 @@
 """Gates and links that the search has written as something else."""
 
 from collections.abc import Iterator
-from itertools import chain, permutations
+from itertools import permutations
 from math import copysign, exp, log
 
 from rankproof.formulas.expressions import ONE, ZERO, Expr, call, find, replace, walk
@@ -25,9 +25,9 @@ _SIGMOID_TAIL = 5
 
 def plainer_forms(expr: Expr) -> Iterator[Expr]:
     """The formula with one such part written as what it is."""
-    return chain(
-        *(forms(expr) for forms in (_steps, _multipliers, _offsets, _limits, _zero_clamps))
-    )
+    gates = _steps, _multipliers, _exponents, _offsets, _faint_multipliers
+    for forms in *gates, _limits, _zero_clamps:
+        yield from forms(expr)
 
 
 def _limits(expr: Expr) -> Iterator[Expr]:
@@ -107,6 +107,18 @@ def _multipliers(expr: Expr) -> Iterator[Expr]:
                     yield sum_of([*rest, (plain, (*first[1], new))], outermost=True)
 
 
+def _exponents(expr: Expr) -> Iterator[Expr]:
+    """A gate that adds to an exponent multiplies the power."""
+    for factor in factors_of(expr):
+        terms = terms_of(factor.args[0]) if factor.op == "exp" else []
+        for at, (size, own) in enumerate(terms if len(terms) > 1 else ()):
+            if [each.args[1:] for each in own] == [(ONE, ZERO)] and abs(size) < 200:
+                rest = call("exp", sum_of(terms[:at] + terms[at + 1 :]))
+                yield substitute(
+                    expr, factor, [(1.0, (rest, multiplier(own[0].args[0], exp(size))))]
+                )
+
+
 def _offsets(expr: Expr) -> Iterator[Expr]:
     """A factor that multiplies no base only adds, and its constants would run away."""
     terms = terms_of(expr)
@@ -115,6 +127,20 @@ def _offsets(expr: Expr) -> Iterator[Expr]:
         if is_multiplier and not any(gate in own and leads(own) for _, own in terms):
             offset = (gate.args[1].value - 1, (indicator(gate.args[0]),))
             yield substitute(expr, gate, [(1.0, ()), offset])
+
+
+def _faint_multipliers(expr: Expr) -> Iterator[Expr]:
+    """A factor of nearly 1 on a huge constant is an offset."""
+    terms = terms_of(expr)
+    gates = [each for each in factors_of(expr) if _is_gate(each) and each.args[2] == ONE]
+    faint = [gate for gate in gates if abs(gate.args[1].value - 1) < 1e-3]
+    offsets = [
+        (weight * (own[0].args[1].value - 1), (indicator(own[0].args[0]),))
+        for weight, own in terms
+        if len(own) == 1 and own[0] in faint
+    ]
+    if offsets:
+        yield sum_of([*((w, without(own, *faint)) for w, own in terms), *offsets], outermost=True)
 
 
 def _is_gate(factor: Expr) -> bool:

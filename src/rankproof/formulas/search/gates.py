@@ -1,7 +1,7 @@
 """Moves that split the rows: gates, branches on the base, and where their edges lie."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import copy
 from itertools import product
 
@@ -194,16 +194,25 @@ def guarded_cosines(expr: Expr) -> list[Expr]:
     return list(dict.fromkeys(found))
 
 
+def best_condition(
+    preference: Array, words: Vocabulary, extra: Sequence[Expr] = (), unlike: Expr | None = None
+) -> tuple[float, Expr]:
+    """The condition whose rows have the greatest sum of `preference`, and that sum."""
+    pulls = np.tanh(preference / (np.abs(preference).mean() + 1e-300))
+    quantities = [*gate_quantities(pulls[None] - pulls.mean(), words, 4), *extra]
+    cuts = [
+        _best_cut(each, words.table.evaluate(each), preference)
+        for each in quantities
+        if each != unlike
+    ]
+    return max(cuts, key=lambda cut: cut[0])
+
+
 def other_conditions(fit: Fit, words: Vocabulary) -> Iterator[Expr]:
     """Each gate moved to the other quantity that best tells its rows from the rest."""
-    table = fit.sample.table
+    bases = [*find(fit.expr, *MEASURES), *guarded_cosines(fit.expr)]
     for condition in find(fit.expr, *COMPARISONS, "is"):
         preference = _preference(fit, condition)
-        pulls = np.tanh(preference / (np.abs(preference).mean() + 1e-300))
-        quantities = gate_quantities(pulls[None] - pulls.mean(), words, 4)
-        quantities += [*find(fit.expr, *MEASURES), *guarded_cosines(fit.expr)]
-        cuts = [_best_cut(each, table.evaluate(each), preference) for each in quantities]
-        cuts = [cut for cut in cuts if tested(cut[1]) != tested(condition)]
-        gain, best = max(cuts, key=lambda cut: cut[0], default=(-np.inf, condition))
-        if gain > 0.7 * (preference @ table.evaluate(condition)):
+        gain, best = best_condition(preference, words, bases, unlike=tested(condition))
+        if gain > 0.7 * (preference @ fit.sample.table.evaluate(condition)):
             yield sum_of(terms_of(replace(fit.expr, {condition: best})), outermost=True)

@@ -103,6 +103,17 @@ def _factors(screen: Screen, site: Site, quantity: Expr, breadth: int) -> Iterat
             yield site.multiplied(1.0, boost)
 
 
+def signed_products(screen: Screen, words: Vocabulary) -> Iterator[Expr]:
+    """Add a line in a base, times an element. Where that changes sign, neither shows alone."""
+    for base in words.measures:
+        x = screen.table.evaluate(base)
+        pulls = screen.residual * screen.weights * np.array([x - np.median(x), np.ones(len(x))])
+        pulls = (pulls / np.abs(pulls).max(axis=1, keepdims=True)).astype(np.float32)
+        for column in set(np.abs(finite(pulls) @ words.elements).argmax(axis=1).tolist()):
+            added = times([(0.0, (base,)), (0.0, ())], 1.0, words.element(column))
+            yield sum_of([*terms_of(screen.expr), *added], outermost=True)
+
+
 def norm_ratios(screen: Screen, sites: Sites, words: Vocabulary) -> Iterator[Expr]:
     """In many dimensions the norms of a vector move together, so neither alone shows a ratio."""
     pairs = [(a, b) for a, b in combinations(words.norms, 2) if a.name == b.name]

@@ -164,7 +164,12 @@ DECAYS = (
     Link(lambda x, k, m: call("exp", line(call("abs", _gap(x, m)), k)), _peaks(1)),
     Link(lambda x, k, m: call("max", line(call("abs", _gap(x, m)), k, 1), 0), _tents),
 )
-LINKS = SMOOTH + _SIGNED_POWERS + CLAMPS
-COMMON = (IDENTITY, *SMOOTH[:7])
+_ALWAYS_POSITIVE = Link(
+    lambda x: call("if", call("<", x, 0), (1 - x) ** -1, 1 + x),
+    _only_if(lambda s: s.low < 0 < s.high),
+)
+"""Lucene's. Its halves join so smoothly that no search for a branch finds the edge."""
+LINKS = (*SMOOTH, *_SIGNED_POWERS, *CLAMPS, _ALWAYS_POSITIVE)
+COMMON = (IDENTITY, *SMOOTH[:7], _ALWAYS_POSITIVE)
 GENTLE = tuple(link for link in SMOOTH if link is not SIGMOID)
 """For anything but a base, where a steep sigmoid would only be a gate in disguise."""

@@ -58,7 +58,7 @@ def query_parts(screen: Screen, words: Vocabulary) -> Iterator[Expr]:
 
 
 def _left_by(screen: Screen, terms: list[Term]) -> Array:
-    return screen.fit.sample.target - screen.table.evaluate(sum_of([*terms, (0.0, ())]))  # type: ignore[no-any-return]
+    return screen.fit.sample.target - screen.table.evaluate(sum_of([*terms, (0.0, ())]))
 
 
 def _slopes(screen: Screen, x: Array, y: Array) -> Array:

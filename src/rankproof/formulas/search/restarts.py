@@ -11,8 +11,9 @@ from rankproof.formulas.known import KNOWN
 from rankproof.formulas.measures import Array
 from rankproof.formulas.noise import assess
 from rankproof.formulas.precision import Precision
-from rankproof.formulas.search import rebuilding, seeds
+from rankproof.formulas.search import growth, rebuilding, seeds
 from rankproof.formulas.search.descent import Descent
+from rankproof.formulas.search.screening import Screen
 from rankproof.formulas.table import Table
 from rankproof.formulas.terms import sum_of, terms_of
 
@@ -63,6 +64,16 @@ class Restarts:
         first = seeds.lines(quantities, sample)
         if self._relative:
             yield self._through_logarithm(quantities)
+        has_both_signs = sample.target.min() < 0 < sample.target.max()
+        has_both_signs &= not find(first[0].expr, "minmax")
+        if has_both_signs:
+            products = growth.signed_products(Screen(first[-1]), words)
+            product = min(
+                (Fit(e, sample).advance(2) for e in [first[0].expr, *products]),
+                key=lambda fit: fit.length,
+            )
+            if find(product.expr, "element"):
+                yield self.descent.run(product)
         yield (fit := self.descent.run(first[0]))
         with_all, with_gates, _ = self._skeletons(fit)
         yield self.descent.run(with_all)
@@ -76,6 +87,8 @@ class Restarts:
             yield self._within_lists()
         if self._one_sign and not self._relative:
             yield self._through_logarithm(quantities)
+        if has_both_signs:
+            yield self._through_sizes(quantities)
         by_rank = seeds.lines(seeds.reciprocal_ranks(words), sample)[0]
         if by_rank.loss < first[0].loss - 5:
             yield self.descent.run(by_rank)
@@ -129,6 +142,15 @@ class Restarts:
         plain = replace(self.sample, units=sizes)
         descent = Descent(plain, self.descent.misses)
         return self.descend(descent.run(seeds.lines(quantities, plain)[0]).expr)
+
+    def _through_sizes(self, quantities: list[Expr]) -> Fit:
+        """Without their signs, scores show the parts that a gate of -1 hides."""
+        table = replace(self.sample.table, scores=np.abs(self.sample.target))
+        search = Restarts(table, self._precision, self.sample.effort)
+        first = seeds.lines(quantities, search.sample)[0]
+        sizes = search.descent.run(first, _LOGARITHM_PATIENCE).expr
+        trials = [Fit(each, self.sample) for each in seeds.with_signs(sizes, self.descent.words)]
+        return self.descent.run(min(trials, key=lambda fit: fit.advance(3).length))
 
     def _within_lists(self) -> Fit:
         """With a line of its own for each list, what the query does can't mislead the search."""

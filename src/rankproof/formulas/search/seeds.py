@@ -7,9 +7,12 @@ import numpy as np
 from rankproof.formulas.expressions import Expr, call, param
 from rankproof.formulas.fitting import Fit, Sample
 from rankproof.formulas.measures import Array
+from rankproof.formulas.search.gates import best_condition
+from rankproof.formulas.search.growth import multiplier
 from rankproof.formulas.search.vocabulary import Vocabulary, by_similarity
 from rankproof.formulas.table import Table
-from rankproof.formulas.terms import Term, sum_of, terms_of
+from rankproof.formulas.tape import finite
+from rankproof.formulas.terms import Term, factors_of, substitute, sum_of, terms_of, times
 
 
 def lines(quantities: list[Expr], sample: Sample) -> list[Fit]:
@@ -66,6 +69,19 @@ def exponential(expr: Expr, sign: float) -> Expr:
             rest.append((slope, own))
     factors += [call("exp", sum_of([term])) for term in rest]
     return sum_of([(weight, tuple(factors))], outermost=True)
+
+
+def with_signs(sizes: Expr, words: Vocabulary) -> Iterator[Expr]:
+    """From a formula for the scores' sizes: with `abs` or without, with a gate or without."""
+    plain = sizes
+    for factor in factors_of(sizes):
+        if factor.op == "abs":
+            plain = substitute(plain, factor, terms_of(factor.args[0]))
+    for expr in dict.fromkeys([sizes, plain]):
+        flips = -np.sign(finite(words.table.scores * words.table.evaluate(expr)))
+        gate = multiplier(best_condition(flips, words)[1], -1.0)
+        yield expr
+        yield sum_of(times(terms_of(expr), 1.0, gate), outermost=True)
 
 
 def plateaus(scores: Array) -> Iterator[float]:
