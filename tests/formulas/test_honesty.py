@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.compositions import Pairs, dot, size
 from rankproof.formulas import explain_scores, logs
-from rankproof.formulas.expressions import COS, Expr, lift
+from rankproof.formulas.expressions import COS
 from rankproof.formulas.fitting import Effort
 from rankproof.formulas.noise import assess
 from rankproof.formulas.table import Table
@@ -25,7 +25,7 @@ MYSTERY = "cosine(q, c) / max_abs(q) * (1 / 3 if c[0] < 0 else 1)"
 def test_huge_terms_that_cancel_do_not_excuse_a_miss():
     pairs = pairs_of()
     table = Table.of(pairs.q, pairs.c, (cosine(pairs) + 1e-4 * (pairs.c[:, 0] > 0)).round(6))
-    padded = Expr("add", (COS, lift(30_000), lift(-30_000)))
+    padded = (COS / 2 + 15_000) * 2 - 30_000
     assert (assess(padded, table).missed == (pairs.c[:, 0] > 0)).all()
 
 
