@@ -144,6 +144,18 @@ def test_long_vectors_before_and_after_they_outgrow_their_room(tuned, family, me
 
 
 @every_metric
+@pytest.mark.parametrize("threshold", [None, 0.0])
+def test_sparse_vectors_that_mostly_tie_at_zero(tuned, metric, threshold):
+    random = np.random.default_rng(0)
+    vectors = random.standard_normal((310, 48))
+    # Some queries just fit the list of their non-zero places, and some just don't.
+    vectors *= vectors.argsort() < random.choice([1, 2, 6, 7], (310, 1))
+    ids = [f"id{number}" for number in random.permutation(300)]
+    index = rp.Index(vectors[:300], ids, metric)
+    assert_matches_reference(index, ids, vectors[:300], vectors[300:], 100, threshold)
+
+
+@every_metric
 @pytest.mark.parametrize("family", ["gaussian", "small integers", "duplicates"])
 def test_filters_of_any_size_for_one_query_and_many(tuned, family, metric):
     """These sizes reach each way of applying a filter: a list, a copy and a bit set."""

@@ -71,11 +71,14 @@ class IdTable:
 
     def rows_among(self, ids: Sequence[Id]) -> Rows:
         """The rows of those ids that are here, ascending and without repeats."""
-        rows = self.rows_of(ids, allowed_place)
-        if (rows[1:] <= rows[:-1]).any():
+        is_rows = self._ids is None and isinstance(ids, np.ndarray)
+        rows = id_array(ids) if is_rows else self.rows_of(ids, allowed_place)
+        if np.count_nonzero(rows[1:] <= rows[:-1]):
             rows.sort()
-            rows = rows[np.diff(rows, prepend=-1) > 0]
-        return rows[1:] if len(rows) and rows[0] < 0 else rows
+            rows = rows[np.insert(rows[1:] > rows[:-1], 0, True)]
+        if len(rows) and (rows[0] < 0 or rows[-1] >= self._count):
+            rows = rows[(rows >= 0) & (rows < self._count)]
+        return rows
 
     def append(self, ids: Sequence[Id]) -> None:
         rows, added = self._row_map(), id_array(ids)

@@ -15,12 +15,12 @@ from rankproof.exact.kernels.encoding import L2, Coding, encode_query, lower_bou
 from rankproof.exact.kernels.lanes import WIDTH, Array, lowest_bit, take_next
 from rankproof.exact.kernels.selection import Order
 from rankproof.exact.kernels.tile import PANEL, TILE_ROWS, tile
-from rankproof.exact.kernels.waiting import Items, Job, raise_cut, shorten, use_lowers
+from rankproof.exact.kernels.waiting import Items, Job, find_support, raise_cut, shorten, use_lowers
 
 STATE = np.dtype(
     [(name, np.float64) for name in ("constant", "slack", "factor", "coded_length")]
     + [(name, np.float64) for name in ("kth_lower", "cut")]
-    + [(name, np.int64) for name in ("exponent", "waiting", "lowers", "hits", "ranked")]
+    + [(name, np.int64) for name in ("exponent", "waiting", "lowers", "hits", "ranked", "support")]
 )
 _STRIPE_BYTES = 256 * 1024
 
@@ -70,6 +70,7 @@ def scan(
     masks = np.empty(TILE_ROWS, np.int64)
     centred = np.empty(len(frame.origin))
     coded = np.empty((count, WIDTH * finer.shape[1]))
+    supports = np.empty((count, queries.shape[1] // 8), np.int32)
 
     for query in range(count):
         state = states[query]
@@ -83,6 +84,7 @@ def scan(
             weights[query],
             state,
         )
+        state.support = find_support(queries[query], frame.metric, supports[query])
         state.kth_lower = -np.inf
         state.cut = merit_to_tie(threshold, frame.metric, 0.0, state)
         if len(kth_scores):
@@ -91,7 +93,7 @@ def scan(
 
     _sweep(
         Items(vectors, terms, finer), frame.path, TILE_ROWS // digits, codes, order, eligible,
-        listed, queries, coded, k, threshold, cursor, backwards,
+        listed, queries, coded, supports, k, threshold, cursor, backwards,
         (words, weights, cuts, uppers, masks),
         (states, waiting_rows, waiting_uppers, lowers, hit_rows, hit_scores),
     )  # fmt: skip
@@ -119,6 +121,7 @@ def _sweep(
     listed: Array,
     queries: Array,
     coded: Array,
+    supports: Array,
     k: int,
     threshold: float,
     cursor: Array,
@@ -138,7 +141,8 @@ def _sweep(
     def job(at: int) -> Job:
         rows, bounds = waiting_rows[at], waiting_uppers[at]
         hits, spare = (hit_scores[at], hit_rows[at]), (hit_scores[count], hit_rows[count])
-        return Job(queries[at], coded[at], states[at], rows, bounds, k, hits, spare)
+        support = supports[at, : states[at].support]
+        return Job(queries[at], coded[at], support, states[at], rows, bounds, k, hits, spare)
 
     while True:
         taken = take_next(cursor, 0)

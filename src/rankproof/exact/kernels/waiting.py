@@ -27,6 +27,8 @@ class Job(NamedTuple):
     query: Array
     coded: Array
     """What `finer_upper` needs of the query. Empty if the items have no finer bits."""
+    support: Array
+    """Where a sparse query is not zero. Empty for any other, and under l2."""
     state: Any
     waiting_rows: Array
     waiting_uppers: Array
@@ -106,14 +108,17 @@ def _score_first(job: Job, count: int, items: Items, threshold: float, order: Or
             continue
         vector = vectors[row]
         upcoming = vectors[job.waiting_rows[min(position + ahead, count - 1)]]
-        is_certain = state.ranked < k and threshold == -np.inf
-        sums = plain_sums(job.query, vector, vector if is_certain else upcoming, metric)
-        if not is_certain:
-            best = best_possible(sums[0], sums[1], length, len(vector), metric)
-            if _is_out(job, best, row, threshold, order):
-                continue
-        score = exact_score(job.query, length, vector, sums[1], upcoming, metric)
-        score = -score if metric == L2 else score
+        if _is_disjoint(job.support, vector):
+            score = 0.0
+        else:
+            is_certain = state.ranked < k and threshold == -np.inf
+            sums = plain_sums(job.query, vector, vector if is_certain else upcoming, metric)
+            if not is_certain:
+                best = best_possible(sums[0], sums[1], length, len(vector), metric)
+                if _is_out(job, best, row, threshold, order):
+                    continue
+            score = exact_score(job.query, length, vector, sums[1], upcoming, metric)
+            score = -score if metric == L2 else score
         if _is_out(job, score, row, threshold, order):
             continue
         scores[state.hits], rows[state.hits] = score, row
@@ -121,6 +126,28 @@ def _score_first(job: Job, count: int, items: Items, threshold: float, order: Or
         if state.hits == len(rows):
             _rank_hits(job, order)
     _rank_hits(job, order)
+
+
+@routine
+def find_support(query: Array, metric: int, support: Array) -> int:
+    """List where `query` is not zero, and return how many places that is if they all fit."""
+    count = 0
+    for position in range(0 if metric == L2 else len(query)):
+        if query[position]:
+            if count == len(support):
+                return 0
+            support[count] = position
+            count += 1
+    return count
+
+
+@inline
+def _is_disjoint(support: Array, vector: Array) -> bool:
+    """Among sparse vectors most pairs tie at zero, and no bound can tell those apart."""
+    for position in support:
+        if vector[position]:
+            return False
+    return len(support) > 0
 
 
 @inline
