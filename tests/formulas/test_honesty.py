@@ -5,9 +5,10 @@ import pytest
 
 from benchmarks.compositions import Pairs, dot, size
 from rankproof.formulas import explain_scores, logs
-from rankproof.formulas.expressions import COS
+from rankproof.formulas.expressions import COS, call, element, find, param
 from rankproof.formulas.fitting import Effort
 from rankproof.formulas.noise import assess
+from rankproof.formulas.search.disguises import plainer_forms
 from rankproof.formulas.table import Table
 from tests.formulas.sources import (
     assert_predicts,
@@ -27,6 +28,17 @@ def test_huge_terms_that_cancel_do_not_excuse_a_miss():
     table = Table.of(pairs.q, pairs.c, (cosine(pairs) + 1e-4 * (pairs.c[:, 0] > 0)).round(6))
     padded = (COS / 2 + 15_000) * 2 - 30_000
     assert (assess(padded, table).missed == (pairs.c[:, 0] > 0)).all()
+
+
+@pytest.mark.parametrize(
+    "curve",
+    [lambda x: call("min", call("max", x, param(0)), param(1)), lambda x: call("sigmoid", x - 0.5)],
+    ids=["clamps", "sigmoid"],
+)
+def test_a_ramp_on_an_element_is_also_tried_as_a_gate(curve):
+    """A gate has an interval in which nothing is claimed, and a ramp has none."""
+    gated = next(plainer_forms(COS * curve(param(-40) * element("c", 6) + param(4.5))))
+    assert find(gated, "<") == [call("<", element("c", 6), 0.1)]
 
 
 def test_largest_element_always_last_is_ambiguous_and_the_probe_decides():

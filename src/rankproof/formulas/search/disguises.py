@@ -18,14 +18,14 @@ from rankproof.formulas.terms import (
     without,
 )
 
-_STEEP = 1e5
+_STEEP = 50
 _LOW_POWER, _HIGH_POWER = 0.02, 7
 _SIGMOID_TAIL = 5
 
 
 def plainer_forms(expr: Expr) -> Iterator[Expr]:
     """The formula with one such part written as what it is."""
-    gates = _steps, _multipliers, _exponents, _offsets, _faint_multipliers
+    gates = _steps, _ramps, _multipliers, _exponents, _offsets, _faint_multipliers
     for forms in *gates, _limits, _zero_clamps:
         yield from forms(expr)
 
@@ -42,7 +42,7 @@ def _limits(expr: Expr) -> Iterator[Expr]:
                 yield substitute(expr, factor, [tail] + [(1.0, ())] * (level > 0))
         if factor.op == "pow" and factor.args[1].op == "param":
             (level, varying), power = level_and_rest(factor.args[0]), factor.args[1].value
-            if abs(power) > _HIGH_POWER and level > 0 and abs(power * log(level)) < 200:
+            if abs(power) > _HIGH_POWER and level > 0 and abs(power * log(level)) < 600:
                 growth = call("exp", sum_of(times(varying, power / level)))
                 yield substitute(expr, factor, [(level**power, (growth,))])
             elif abs(power) < _LOW_POWER and _is_offset(factor, expr):
@@ -61,7 +61,7 @@ def _is_offset(factor: Expr, expr: Expr) -> bool:
 
 
 def _steps(expr: Expr) -> Iterator[Expr]:
-    """x / |x| is a step, and so are max(x, 0) to a power of nearly 0 and a steep sigmoid."""
+    """x / |x| is a step, and so is max(x, 0) to a power of nearly 0."""
     for place in all_places(expr):
         terms = place.terms
         for at, (weight, own) in enumerate(terms):
@@ -76,12 +76,25 @@ def _steps(expr: Expr) -> Iterator[Expr]:
         if is_flat and factor.args[0].op == "max":
             gate = indicator(call(">", factor.args[0].args[0], 0))
             yield substitute(expr, factor, [(1.0, (gate,))])
-        inner = terms_of(factor.args[0]) if factor.op == "sigmoid" else []
-        inner.sort(key=lambda term: len(term[1]))
-        if [len(own) for _, own in inner] == [0, 1] and abs(inner[1][0]) > _STEEP:
-            (level, _), (rate, (x,)) = inner
-            gate = indicator(call(">" if rate > 0 else "<", x, -level / rate))
-            yield substitute(expr, factor, [(1.0, (gate,))])
+
+
+def _ramps(expr: Expr) -> Iterator[Expr]:
+    """A sigmoid or a clamp at both ends is a step, if no row lies on its slope."""
+    for factor in factors_of(expr):
+        if factor.op == "sigmoid":
+            inner, middle, low, high = factor.args[0], 0.0, 0.0, 1.0
+        elif {factor.op, *(each.op for each in factor.args[:1])} == {"min", "max"}:
+            inner = factor.args[0].args[0]
+            low, high = sorted(each.args[1].value for each in (factor, factor.args[0]))
+            middle = (low + high) / 2
+        else:
+            continue
+        level, varying = level_and_rest(inner)
+        if [len(own) for _, own in varying] == [1]:
+            rate, (x,) = varying[0]
+            if abs(rate) > _STEEP * (high - low) or (rate and not leads((x,))):
+                gate = indicator(call(">" if rate > 0 else "<", x, (middle - level) / rate))
+                yield substitute(expr, factor, [(high - low, (gate,)), (low, ())])
 
 
 def _multipliers(expr: Expr) -> Iterator[Expr]:
