@@ -62,7 +62,7 @@ def _rises_with_similarity(expr: Expr, table: Table) -> bool:
     pull = 0.0
     for node in trace.nodes:
         if node.op in MEASURES and trace.reaches(node):
-            nearer = 1 if node.op in ("cos", "dot", "signs") else -1
+            nearer = 1 if by_similarity(node) == node else -1
             pull += nearer * float(np.median(trace.slope(node)) * np.nanstd(trace.value(node)))
     return pull >= 0
 

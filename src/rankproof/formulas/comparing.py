@@ -11,7 +11,7 @@ from rankproof.formulas.live import habits
 from rankproof.formulas.live.designs import Designer
 from rankproof.formulas.live.recorder import Batch, Recorder
 from rankproof.formulas.measures import Array
-from rankproof.formulas.precision import FLOAT32, evident_precision
+from rankproof.formulas.precision import FLOAT32, ROUNDING_SHARE, evident_precision
 from rankproof.formulas.results import Comparison, Inference, ZeroVector
 from rankproof.formulas.summary import listed
 from rankproof.formulas.table import Table
@@ -51,7 +51,7 @@ def _tolerance(table: Table, found: Explanation | None) -> Array:
         tolerance = replace(found.noise.precision, arithmetic=FLOAT32).tolerance(found.expr, table)
         return np.nan_to_num(tolerance, posinf=0)
     rounding = evident_precision(table.scores).rounding(table.scores)
-    return 0.65 * rounding + 32 * FLOAT32 * (sizes + np.median(sizes))  # type: ignore[no-any-return]
+    return ROUNDING_SHARE * rounding + 32 * FLOAT32 * (sizes + np.median(sizes))  # type: ignore[no-any-return]
 
 
 def _order_differences(source: Table, replayed: Table, inference: Inference) -> list[str]:

@@ -27,7 +27,7 @@ from rankproof.formulas.search.gates import negated, tested
 from rankproof.formulas.search.vocabulary import MOST_LEVELS
 from rankproof.formulas.table import Table, is_number
 
-_UNIT_SLACK = 2e-3
+UNIT_SLACK = 2e-3
 """Unit vectors that were stored in half precision are this far from length 1."""
 
 
@@ -92,7 +92,7 @@ def gates_of(edges: list[Edge]) -> list[Gate]:
 
 def describe(expr: Expr, dim: int, bounds: list[Bound], gates: list[Gate]) -> str:
     lengths = [bound for bound in bounds if bound.expression in (norm("q"), norm("c"))]
-    on_unit = all(max(abs(b.low - 1), abs(b.high - 1)) < _UNIT_SLACK for b in lengths)
+    on_unit = all(max(abs(b.low - 1), abs(b.high - 1)) < UNIT_SLACK for b in lengths)
     pieces = [f"{'unit vectors' if on_unit else 'non-zero vectors'} of dimension {dim}"]
     for bound in bounds:
         if bound.is_rule:

@@ -14,7 +14,7 @@ FLOAT64, FLOAT32 = 2.0**-49, 2.0**-24
 """Relative errors. That of float64 leaves room for constants that are fitted, and not known."""
 _MOST_CANCELLATION = {FLOAT64: 1e5, FLOAT32: 64.0}
 """Or a wrong formula could widen its own tolerance, with huge terms that cancel."""
-_ROUNDING_SHARE = 0.65
+ROUNDING_SHARE = 0.65
 """Half a printed digit, and a little more for the error of a few fitted constants."""
 _MOST_DIGITS = 13
 
@@ -88,7 +88,7 @@ class Precision:
                     total += np.abs(trace.slope(node)) * reach * 2 * 10.0**-self.vector_decimals
         smallest = 1e-37 if self.arithmetic == FLOAT32 else 1e-300
         has_weights = any(isinstance(node.value, tuple) for node in trace.nodes)
-        share = 1.0 if has_weights else _ROUNDING_SHARE
+        share = 1.0 if has_weights else ROUNDING_SHARE
         return total + share * self.rounding(table.scores) + smallest
 
 

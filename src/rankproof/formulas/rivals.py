@@ -5,7 +5,7 @@ from dataclasses import replace as with_fields
 
 import numpy as np
 
-from rankproof.formulas.domain import gates_of
+from rankproof.formulas.domain import UNIT_SLACK, gates_of
 from rankproof.formulas.expressions import (
     COMPARISONS,
     COS,
@@ -125,7 +125,7 @@ def unit_forms(expr: Expr, table: Table) -> list[Expr]:
     """On unit vectors the cosine, the dot product and the distance are one function."""
     lengths = np.concatenate([table.evaluate(norm(side)) for side in "qc"])
     used = [base for base in (COS, DOT, L2SQ, L2) if base in find(expr, *MEASURES)]
-    if np.abs(lengths - 1).max() > 2e-3 or not used:
+    if np.abs(lengths - 1).max() > UNIT_SLACK or not used:
         return []
     forms = []
     for target in (COS, DOT, L2SQ):
