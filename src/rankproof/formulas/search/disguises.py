@@ -1,10 +1,9 @@
 """Gates and links that the search has written as something else."""
 
 from collections.abc import Iterator
-from itertools import permutations
 from math import copysign, exp, log
 
-from rankproof.formulas.expressions import ONE, ZERO, Expr, call, find, replace, walk
+from rankproof.formulas.expressions import ONE, ZERO, Expr, call, find, replace
 from rankproof.formulas.search.growth import indicator, multiplier
 from rankproof.formulas.search.sites import all_places, leads
 from rankproof.formulas.terms import (
@@ -108,16 +107,20 @@ def _multipliers(expr: Expr) -> Iterator[Expr]:
                 new = multiplier(gate.args[0], 1 + extra / plain)
                 yield substitute(expr, factor, [(plain, (new,))])
     terms = terms_of(expr)
-    for first, second in permutations(terms, 2):
-        gates = without(second[1], *first[1])
-        if len(gates) == 1 and len(second[1]) > len(first[1]) and leads(first[1]):
-            gate, rest = gates[0], [term for term in terms if term not in (first, second)]
-            is_shared = any(gate in walk(factor) for _, own in rest for factor in own)
-            if _is_gate(gate) and not is_shared:
-                held, plain = (first[0] + second[0] * side.value for side in gate.args[1:])
-                if abs(plain) > 1e-6 * abs(held):
-                    new = multiplier(gate.args[0], held / plain)
-                    yield sum_of([*rest, (plain, (*first[1], new))], outermost=True)
+    weights = {frozenset(own): weight for weight, own in terms}
+    for gate in filter(_is_gate, dict.fromkeys(f for _, own in terms for f in own)):
+        twins = {frozenset(own) - {gate}: weight for weight, own in terms if gate in own}
+        led = [twin for twin in twins if leads(tuple(twin))]
+        if led and weights.keys() >= twins.keys():
+            held, plain = (weights[led[0]] + twins[led[0]] * side.value for side in gate.args[1:])
+            if abs(plain) > 1e-6 * abs(held):
+                new, ungated = multiplier(gate.args[0], held / plain), gate.args[2].value
+                kept = [(w, own, twins.get(frozenset(own))) for w, own in terms if gate not in own]
+                merged = [
+                    (weight, own) if twin is None else (weight + twin * ungated, (*own, new))
+                    for weight, own, twin in kept
+                ]
+                yield sum_of(merged, outermost=True)
 
 
 def _exponents(expr: Expr) -> Iterator[Expr]:

@@ -119,6 +119,10 @@ def other_lengths(screen: Screen, words: Vocabulary) -> Iterator[Expr]:
                 if other.op != "norm2":
                     kept = [each for each in lengths if not _is_norm_power(each, other.name)]
                     yield substitute(screen.expr, old, [(1.0, (new, other ** param(-1), *kept))])
+            if find(screen.expr, "min", "max"):  # The two norms may stand outside a clamp at 0.
+                terms = terms_of(substitute(screen.expr, old, [(1.0, (new,))]))
+                bare = [(w, tuple(f for f in own if not _is_length(f))) for w, own in terms]
+                yield sum_of(bare, outermost=True)
             for side in "qc":
                 proxies = [f for f in factors_of(screen.expr) if _is_norm_power(f, side)]
                 if proxies:
@@ -157,6 +161,10 @@ def _as_product(total: Expr) -> Iterator[Term]:
     level, varying = level_and_rest(total)
     if level and len(varying) == 2:
         yield level, tuple([sum_of([(w / level, own), (1.0, ())]) for w, own in varying])
+
+
+def _is_length(factor: Expr) -> bool:
+    return (factor.args[0] if factor.op == "pow" else factor).op == "norm2"
 
 
 def _is_norm_power(factor: Expr, side: str) -> bool:
