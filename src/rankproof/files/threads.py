@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, count, islice
 from typing import TypeVar
 
 _In = TypeVar("_In")
@@ -18,12 +18,26 @@ def map_ahead(
     if len(head) < 2:
         yield from map(function, chain(head, remaining))
         return
-    from concurrent.futures import ThreadPoolExecutor
+    yield from _in_pool(function, chain((head.popleft() for _ in range(2)), remaining), threads)
+
+
+def read_ahead(items: Iterator[_Out]) -> Iterator[_Out]:
+    """The items, of which none is None, made one by one on another thread."""
+    for item in _in_pool(lambda _: next(items, None), count(), 1):
+        if item is None:
+            return
+        yield item
+
+
+def _in_pool(
+    function: Callable[[_In], _Out], inputs: Iterable[_In], threads: int
+) -> Iterator[_Out]:
+    from concurrent.futures import Future, ThreadPoolExecutor
 
     pool = ThreadPoolExecutor(threads)
+    pending: deque[Future[_Out]] = deque()
     try:
-        pending = deque(pool.submit(function, head.popleft()) for _ in range(2))
-        for item in remaining:
+        for item in inputs:
             pending.append(pool.submit(function, item))
             if len(pending) > threads:
                 yield pending.popleft().result()

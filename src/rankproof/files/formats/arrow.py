@@ -14,7 +14,7 @@ from rankproof.files import names
 from rankproof.files.batch import INDEX, SAMPLE_ROWS, Batch, Scan
 from rankproof.files.options import BATCH_BYTES, MAX_ROW_BYTES
 from rankproof.files.sources import file_bytes, is_local, open_binary
-from rankproof.files.threads import map_ahead
+from rankproof.files.threads import map_ahead, read_ahead
 
 
 @contextmanager
@@ -55,6 +55,8 @@ def read_parquet(scan: Scan) -> Iterator[Batch]:
             batches = chain.from_iterable(map_ahead(read_group, groups, threads))
         else:
             batches = parquet.iter_batches(rows, columns=only, use_threads=local)
+            if local and total > 2 * rows and scan.threads() > 1:
+                batches = read_ahead(batches)
         for part in batches:
             part.validate(full=True)  # Parquet's reader takes any bytes for a string.
             yield _batch(_columns(part), len(part), schema, start, total)
