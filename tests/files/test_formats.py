@@ -243,6 +243,16 @@ def test_a_pandas_index_gives_the_same_ids_in_parquet_and_csv(tmp_path):
         )
 
 
+def test_a_row_group_of_many_batches_keeps_its_order_and_names_a_late_fault(tmp_path):
+    path, vectors = tmp_path / "a.parquet", np.random.default_rng(0).random((9000, 400), np.float32)
+    pd.DataFrame({"vector": list(vectors)}).to_parquet(path)
+    assert np.array_equal(read_vectors(path).vectors, vectors)
+    vectors[6000, 7] = np.inf
+    pd.DataFrame({"vector": list(vectors)}).to_parquet(path)
+    with pytest.raises(InvalidInput, match=r"row 6,000.*element 7 is inf"):
+        read_vectors(path)
+
+
 def test_invalid_rows_can_be_kept_to_look_at(tmp_path):
     np.save(tmp_path / "a.npy", [[0, 0], [np.inf, 1]])
     table = read_vectors(tmp_path / "a.npy", ReadOptions(keep_invalid=True))
