@@ -149,6 +149,22 @@ def test_composition_that_a_greedy_search_misses(seed):
     assert (outcome.verdict, outcome.right) == ("exact", True)
 
 
+@pytest.mark.parametrize("seed", [90099, 90126, 90108])
+def test_a_rare_gate_among_many_other_parts(seed):
+    outcome = attempt_composition(seed, "full")
+    assert (outcome.verdict, outcome.right) == ("exact", True)
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [90145, 90166, 90017, 90022],
+    ids=["times a constant", "fine, under a gate", "last of all", "under offsets that cancel"],
+)
+def test_rounding_is_found_in_its_place(seed):
+    outcome = attempt_composition(seed, "full")
+    assert (outcome.verdict, outcome.right) == ("exact", True)
+
+
 def test_a_norm_of_the_query_that_both_scales_and_gates():
     def score(p):
         return (1 - dot(p.q, p.c)) / size(p.q, 1) * np.where(size(p.q, 1) < 13, 1 / 3, 1)

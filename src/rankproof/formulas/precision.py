@@ -154,7 +154,9 @@ def _decades(values: Array) -> Array:
 
 
 def _whole(values: Array, slack: float) -> bool:
-    return bool((np.abs(values - np.rint(values)) <= slack * np.abs(values)).all())
+    """A small value may be the difference of two typical ones, and carry their errors."""
+    sizes = np.maximum(np.abs(values), np.median(np.abs(values)))
+    return bool((np.abs(values - np.rint(values)) <= slack * sizes).all())
 
 
 def _decimals(values: Array, slack: float) -> int | None:

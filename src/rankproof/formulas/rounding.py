@@ -24,7 +24,7 @@ from rankproof.formulas.precision import Precision, evident_precision
 from rankproof.formulas.search.solver import Solver
 from rankproof.formulas.table import Table
 from rankproof.formulas.tape import Trace
-from rankproof.formulas.terms import involves, substitute, terms_of
+from rankproof.formulas.terms import involves, substitute, sum_of, terms_of, times
 
 ROUNDED_ROWS = 1500
 """The last digits of a constant take more rounded scores than its place in the formula does."""
@@ -34,6 +34,7 @@ _COARSEST_PRINTING = 0.001
 
 def with_exact_steps(draft: Expr, training: Table, effort: Effort) -> Expr:
     """The rest of a formula tells the step of each row. Those are scores to explain in turn."""
+    draft = _on_its_grid(draft, training)
     for node in find(draft, "round")[:1]:
         table = training.excerpt[0] if len(training) > ROUNDED_ROWS else training
         trace, step = Trace(draft, table), 10.0 ** -node.args[1].value
@@ -53,6 +54,22 @@ def with_exact_steps(draft: Expr, training: Table, effort: Effort) -> Expr:
     return draft
 
 
+def _on_its_grid(draft: Expr, training: Table) -> Expr:
+    """Steps that aren't decimal are a rounded score times a constant."""
+    if not _is_odd_grid(evident_precision(training.scores)) or find(draft, "round"):
+        return draft
+    precision = assess(draft, training).precision
+    if precision is None or not _is_odd_grid(precision):
+        return draft
+    steps = sum_of(times(terms_of(draft), 1 / precision.step))
+    return sum_of([(precision.step, (call("round", steps, 0),))], outermost=True)
+
+
+def _is_odd_grid(precision: Precision) -> bool:
+    decimal = precision.decimals is not None and precision.step == 10.0**-precision.decimals
+    return bool(precision.step) and not decimal
+
+
 def with_rounded_part(expr: Expr, table: Table) -> Expr:
     """If rounding one part makes the formula exact. It may have too few steps for a sawtooth."""
     printing = evident_precision(table.scores).rounding(table.scores)
@@ -64,10 +81,10 @@ def with_rounded_part(expr: Expr, table: Table) -> Expr:
 def with_rounded_score(expr: Expr, table: Table, precision: Precision, is_live: bool) -> Expr:
     if precision.quantisation or precision.step <= (0 if is_live else _COARSEST_PRINTING):
         return expr
-    if precision.decimals is not None and precision.step == 10.0**-precision.decimals:
-        rounded = call("round", expr, precision.decimals)
-    else:
+    if _is_odd_grid(precision):
         rounded = precision.step * call("round", expr / precision.step, 0)
+    else:
+        rounded = call("round", expr, precision.decimals or 0)
     return rounded if _is_exact(rounded, table, 0.0) else expr
 
 

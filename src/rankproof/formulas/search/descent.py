@@ -110,6 +110,7 @@ class Descent:
     def _splits(self, screen: Screen, sites: Sites, breadth: int) -> Iterator[Fit]:
         for expr in self._plausible(
             screen,
+            gates.outlier_gates(screen, sites, self.words),
             gates.new_gates(screen, sites, self.words, breadth),
             gates.other_conditions(screen.fit, self.words),
             gates.new_branches(screen, sites, breadth),
@@ -139,6 +140,7 @@ class Descent:
             screen,
             exchanges.epsilons(screen.expr),
             exchanges.fadings(screen),
+            exchanges.revived_weights(screen.expr),
             exchanges.free_weights(screen) if dim <= min(rows / 4, 64) else (),
             exchanges.other_quantities(screen, self.words, 2),
             exchanges.other_links(screen, 2),

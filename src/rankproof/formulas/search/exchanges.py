@@ -109,7 +109,8 @@ def other_links(screen: Screen, breadth: int) -> Iterator[Expr]:
         inner = _branch_base(old) if old.op == "if" else _input(old)
         if inner is None:
             continue
-        links = (IDENTITY, *LINKS) if inner.op not in _LEAVES else links_for(inner)
+        leaf = inner.args[0] if inner.op == "abs" else inner
+        links = links_for(leaf) if leaf.op in _LEAVES else (IDENTITY, *LINKS)
         is_led = involves(old, *MEASURES)
         slope, value, x = (
             screen.trace.slope(old),
@@ -146,8 +147,9 @@ def _input(factor: Expr) -> Expr | None:
         return None
     inner = sum_of([*times(terms, 1 / terms[0][0])[1:], (1.0, terms[0][1])])
     only = find(inner, *_LEAVES)
-    # Nested links of a norm, an element or a field are exchanged whole.
-    return only[0] if len(only) == 1 and not find(inner, *MEASURES, "if") else inner
+    if len(only) != 1 or find(inner, *MEASURES, "if") or inner == call("abs", only[0]):
+        return inner
+    return only[0]  # Nested links of a norm, an element or a field are exchanged whole.
 
 
 def removals(screen: Screen) -> Iterator[Expr]:
@@ -247,6 +249,17 @@ def free_weights(screen: Screen) -> Iterator[Expr]:
     for old in factors_of(screen.expr):
         if old.op in MEASURES and not old.value and not (old.args and old.args[0].op == "param"):
             yield from _weighted(screen, old, param((1.0,) * screen.table.dim))
+
+
+def revived_weights(expr: Expr) -> Iterator[Expr]:
+    """Under L∞, a weight that has sunk too low shows in no row, so nothing pulls it back up."""
+    for base in find(expr, "linf"):
+        if base.args and base.args[0].op == "param":
+            weights = np.array(base.args[0].value)
+            for share in 0.25, 0.5:
+                raised = np.maximum(weights, share * weights.mean())
+                if (raised > weights).any():
+                    yield replace(expr, {base.args[0]: param(tuple(raised.tolist()))})
 
 
 def _weighted(screen: Screen, old: Expr, weights: Expr) -> Iterator[Expr]:

@@ -29,8 +29,7 @@ from rankproof.formulas.terms import sum_of, terms_of
 
 
 def new_gates(screen: Screen, sites: Sites, words: Vocabulary, breadth: int) -> Iterator[Expr]:
-    options = [(site, False) for site in sites.addition] + [(site, True) for site in sites.product]
-    slopes = np.array([finite(s.slope * s.value) if scales else s.slope for s, scales in options])
+    options, slopes = sites.for_parts
     # Only the sign and the rough size of a slope count, so that no one row decides.
     levers = slopes / screen.fit.sample.units
     levers = finite(levers / (np.abs(levers) + np.abs(levers).mean(axis=1, keepdims=True)))
@@ -54,15 +53,32 @@ def new_gates(screen: Screen, sites: Sites, words: Vocabulary, breadth: int) -> 
         if uses[tested(condition)] >= 2 + breadth:
             continue
         uses[tested(condition)] += 1
-        site, scales = options[option]
         holds = screen.table.evaluate(condition) > 0
         if holds.mean() > 0.5:
             condition, holds = negated(condition), ~holds
         size = float(np.median(finite(screen.fit.residual / slopes[option])[holds]))
-        if scales:
-            yield site.multiplied(1.0, multiplier(condition, 1 + size))
-        else:
-            yield site.replaced([(size, (indicator(condition),)), (0.0, ())])
+        yield _gated(*options[option], condition, size)
+
+
+def outlier_gates(screen: Screen, sites: Sites, words: Vocabulary) -> Iterator[Expr]:
+    """The condition that singles out the outliers, wherever one size would explain them all."""
+    if screen.outliers.sum() < FEWEST_GATED_ROWS:
+        return
+    condition = best_condition(screen.outliers * 2.0 - 1, words, find(screen.expr, *MEASURES))[1]
+    rows = screen.outliers & (screen.table.evaluate(condition) > 0)
+    if rows.sum() >= FEWEST_GATED_ROWS:
+        options, slopes = sites.for_parts
+        low, sizes, high = np.quantile(
+            finite(screen.fit.residual / slopes)[:, rows], [0.2, 0.5, 0.8], axis=1
+        )
+        for at in np.argsort((high - low) / np.abs(sizes))[:3].tolist():
+            yield _gated(*options[at], condition, float(sizes[at]))
+
+
+def _gated(site: Site, scales: bool, condition: Expr, size: float) -> Expr:
+    if scales:
+        return site.multiplied(1.0, multiplier(condition, 1 + size))
+    return site.replaced([(size, (indicator(condition),)), (0.0, ())])
 
 
 def gate_quantities(pulls: Array, words: Vocabulary, count: int) -> list[Expr]:

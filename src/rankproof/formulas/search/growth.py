@@ -1,6 +1,6 @@
 """Moves that add a part to a formula: a term, a factor or a link."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
@@ -32,8 +32,7 @@ def links_for(quantity: Expr) -> tuple[Link, ...]:
 
 def new_parts(screen: Screen, sites: Sites, words: Vocabulary, breadth: int) -> Iterator[Expr]:
     """The most promising pairs of a site and a quantity, each through its best links."""
-    options = [(site, False) for site in sites.addition] + [(site, True) for site in sites.product]
-    slopes = [finite(site.slope * site.value) if scales else site.slope for site, scales in options]
+    options, slopes = sites.for_parts
     elements = _likely_elements(screen, slopes, words)
     quantities = [*words.measures, *words.norms, *words.fields, *elements]
     quantities += words.prefixes * (breadth > 1)
@@ -63,8 +62,8 @@ def _profiles(x: Array) -> Array:
     return finite(curves - curves.mean(axis=1, keepdims=True))
 
 
-def _likely_elements(screen: Screen, slopes: Sequence[Array], words: Vocabulary) -> list[Expr]:
-    pulls = np.array(slopes) * screen.weights
+def _likely_elements(screen: Screen, slopes: Array, words: Vocabulary) -> list[Expr]:
+    pulls = slopes * screen.weights
     pulls /= np.sqrt(np.vecdot(pulls, pulls))[:, None] + 1e-150
     pulls = (pulls * screen.residual).astype(np.float32)
     likely = []

@@ -138,7 +138,7 @@ SMOOTH = (
     Link(lambda x, p: call("abs", x) ** param(p), _powers(lambda s: s.low < 0, *_POWERS)),
     Link(
         lambda x, k: line(call("abs", x), k, 1) ** -1,
-        lambda s: [(k / s.spread,) for k in (0.05, 0.3, 1, 4)] * (s.low < 0 < s.high),
+        lambda s: [(k / s.spread,) for k in (0.2, 1, 4)] * (s.low < 0 < s.high),
     ),
 )
 _SIGNED_POWERS = (

@@ -93,10 +93,7 @@ def _two_lines(screen: Screen, site: Site, base: Expr) -> Iterator[Expr]:
 
 def clamped_bases(screen: Screen, sites: Sites, words: Vocabulary) -> Iterator[Expr]:
     """Each base clamped where the rows that the formula misses begin."""
-    if not screen.has_exact_majority:
-        return
-    sizes = np.abs(screen.fit.residual / screen.fit.sample.units)
-    is_missed = sizes > max(10 * np.median(sizes), 1e-9)
+    is_missed = screen.outliers
     used = [each for each in factors_of(screen.expr) if each.op in MEASURES]
     for base in dict.fromkeys([*used, *words.measures]) if is_missed.any() else ():
         x = screen.table.evaluate(base)

@@ -44,6 +44,12 @@ class Screen:
             self.__dict__.pop(cached, None)
 
     @cached_property
+    def outliers(self) -> Array:
+        """The rows that stand out from an exact majority."""
+        sizes = np.abs(self.fit.residual / self.fit.sample.units)
+        return (sizes > max(10 * np.median(sizes), 1e-9)) & self.has_exact_majority  # type: ignore[no-any-return]
+
+    @cached_property
     def mild_weights(self) -> Array:
         """For a move that is meant to explain outliers, and so must not ignore them."""
         scaled = self.fit.residual / self.fit.sample.units

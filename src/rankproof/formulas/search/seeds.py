@@ -7,12 +7,12 @@ import numpy as np
 from rankproof.formulas.expressions import Expr, call, param
 from rankproof.formulas.fitting import Fit, Sample
 from rankproof.formulas.measures import Array
-from rankproof.formulas.search.gates import best_condition
+from rankproof.formulas.search.gates import best_condition, gate_quantities
 from rankproof.formulas.search.growth import multiplier
 from rankproof.formulas.search.vocabulary import Vocabulary, by_similarity
 from rankproof.formulas.table import Table
 from rankproof.formulas.tape import finite
-from rankproof.formulas.terms import Term, factors_of, substitute, sum_of, terms_of, times
+from rankproof.formulas.terms import Term, factors_of, sides_of, substitute, sum_of, terms_of, times
 
 
 def lines(quantities: list[Expr], sample: Sample) -> list[Fit]:
@@ -26,8 +26,11 @@ def lines(quantities: list[Expr], sample: Sample) -> list[Fit]:
 def first_quantities(words: Vocabulary) -> list[Expr]:
     table = words.table
     if table.fits_lists or is_rescaled(table):
-        bases = [*words.measures, *words.prefixes]
-        return [call("minmax", by_similarity(base)) for base in bases]
+        bases = map(by_similarity, [*words.measures, *words.prefixes])
+        # Where another part outweighs the base, each list's line in the base has a random slope.
+        others = gate_quantities((table.scores - table.scores.mean())[None], words, 1)
+        others = [each for each in others if each.op != "is" and sides_of(each) != {"q"}]
+        return [call("minmax", each) for each in (*bases, *others)]
     shares_scores = len(np.unique(table.scores)) < 0.7 * len(table)
     return [*words.bases, *words.prefixes, *(reciprocal_ranks(words) if shares_scores else ())]
 

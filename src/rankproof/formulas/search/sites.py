@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 
 import numpy as np
@@ -84,6 +85,13 @@ class Sites:
         for place in all_places(root)[is_rescaled:]:
             if place.holder is None or involves(place.holder, *MEASURES, "minmax"):
                 self._add(place)
+
+    @cached_property
+    def for_parts(self) -> tuple[list[tuple[Site, bool]], Array]:
+        """Each site at which a part may add or, if True, scale, and the score's slope by it."""
+        options = [(site, False) for site in self.addition] + [(s, True) for s in self.product]
+        slopes = [finite(s.slope * s.value) if scales else s.slope for s, scales in options]
+        return options, np.array(slopes)
 
     def _add(self, place: Place) -> None:
         terms = place.terms

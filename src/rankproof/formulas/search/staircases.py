@@ -12,14 +12,15 @@ from rankproof.formulas.terms import sum_of, times
 
 _ROWS = 300
 _FEWEST_ROWS = 60
-_MOST_STEPS = 3000
+_MOST_STEPS = 8000
 _LEAST_STRENGTH = 0.3
 """A perfect sawtooth has 0.55, and the best of many periods has about 0.2 by chance."""
 
 
 def staircases(screen: Screen, sites: Sites) -> Iterator[Expr]:
     """Some terms rounded to whole steps. Their constants are fixed: a staircase has no slope."""
-    if find(screen.expr, "round"):
+    is_printing = np.median(np.abs(screen.fit.residual) / screen.fit.sample.floor) < 1
+    if is_printing or find(screen.expr, "round"):
         return
     for site in sites.link:
         rows = np.flatnonzero(site.slope)[:_ROWS]
