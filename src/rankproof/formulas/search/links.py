@@ -128,6 +128,8 @@ SMOOTH = (
         lambda x, k, m, p: line(x, k, m) ** param(p),
         lambda s: [(k, m, p) for k, m in s.positive_lines() for p in (-2, 0.5, 2, 3.5)],
     ),
+    # The usual shift, fixed: with a free one, the fit crawls along a valley and loses its race.
+    Link(lambda x, p: (1 + x) ** param(p), _powers(lambda s: s.low > -1, *_POWERS)),
     SIGMOID,
     Link(lambda x: call("log", x), _only_if(lambda s: s.low > 0)),
     Link(lambda x: call("acos", x), _only_if(lambda s: s.low >= -1 and s.high <= 1)),
@@ -170,6 +172,6 @@ _ALWAYS_POSITIVE = Link(
 )
 """Lucene's. Its halves join so smoothly that no search for a branch finds the edge."""
 LINKS = (*SMOOTH, *_SIGNED_POWERS, *CLAMPS, _ALWAYS_POSITIVE)
-COMMON = (IDENTITY, *SMOOTH[:7], _ALWAYS_POSITIVE)
+COMMON = (IDENTITY, *SMOOTH[:8], _ALWAYS_POSITIVE)
 GENTLE = tuple(link for link in SMOOTH if link is not SIGMOID)
 """For anything but a base, where a steep sigmoid would only be a gate in disguise."""
