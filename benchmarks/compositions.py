@@ -90,7 +90,8 @@ def sigmoid(x):
 
 
 def min_max(x):
-    return (x - x.min()) / (x.max() - x.min())
+    """A list of equal scores, as under a clamp, gets 1."""
+    return (x - x.min()) / np.ptp(x) if np.ptp(x) else np.ones(len(x))
 
 
 def ranks(x):

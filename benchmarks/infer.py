@@ -28,6 +28,8 @@ from benchmarks.compositions import (
     size,
 )
 from benchmarks.race import print_header, print_row
+from rankproof.formulas.results import within
+from rankproof.formulas.table import Table
 
 RECORDED = Path(__file__).parents[1] / "tests" / "formulas" / "logs"
 SHAPES = ("full", "top-k", "float32", "rounded", "quantised", "tiny", "live")
@@ -117,9 +119,11 @@ def attempt(formula: Formula, seed: int, shape: str = "full") -> Outcome:
     if shape == "quantised":
         allowed += np.quantile(abs(formula.score(quantised(fresh)) - truth), 0.99) * 2
     wrong = ~(abs(found.predict(*arguments) - truth) <= allowed)
-    covered = found.covers(*arguments) & (shape == "live" or in_range(formula, fresh, seen))
+    # Row by row, which asks more than `covers` promises of a score that depends on its list.
+    bounded = within(Table.of(fresh.q, fresh.c, metadata=fresh.metadata), found.bounds, [])
     found.bounds = []
     settled = found.covers(*arguments)
+    covered = bounded & settled & (shape == "live" or in_range(formula, fresh, seen))
     right = found.verdict != "unknown" and not (wrong & settled).any() and settled.mean() > 0.5
     is_wrong = found.verdict in ("exact", "approximate") and bool((wrong & covered).any())
     return Outcome(formula.name, found.verdict, bool(right), is_wrong, seconds)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.compositions import Pairs, dot, size
+from benchmarks.compositions import Pairs, dot, min_max, size
 from rankproof.formulas import explain_scores, logs
 from rankproof.formulas.expressions import COS, call, element, find, param
 from rankproof.formulas.fitting import Effort
@@ -39,6 +39,15 @@ def test_a_ramp_on_an_element_is_also_tried_as_a_gate(curve):
     """A gate has an interval in which nothing is claimed, and a ramp has none."""
     gated = next(plainer_forms(COS * curve(param(-40) * element("c", 6) + param(4.5))))
     assert find(gated, "<") == [call("<", element("c", 6), 0.1)]
+
+
+def test_one_candidate_in_a_gates_interval_takes_its_rescaled_list_out_of_the_domain():
+    pairs = pairs_of()
+    scores = pairs.by_list(min_max, cosine(pairs) + 0.3 * (pairs.c[:, 1] > 0.1))
+    found = infer_from(pairs, scores)
+    found.bounds, (gate,) = [], found.gates
+    pairs.c[0, 1] = (gate.low + gate.high) / 2
+    assert np.array_equal(found.covers(pairs.q, pairs.c), pairs.lists != 0)
 
 
 def test_largest_element_always_last_is_ambiguous_and_the_probe_decides():

@@ -9,6 +9,7 @@ import numpy as np
 from rankproof.formulas.expressions import (
     COMPARISONS,
     COS,
+    LIST_OPERATIONS,
     MEASURES,
     NORMS,
     Expr,
@@ -104,6 +105,8 @@ def describe(expr: Expr, dim: int, bounds: list[Bound], gates: list[Gate]) -> st
     for gate in gates:
         if not gate.edge_tested:
             pieces.append(f"{_name(gate.expression)} not {interval(gate)}")
+    if find(expr, *LIST_OPERATIONS):
+        pieces.append("all of this for every candidate in the list")
     return "; ".join(pieces)
 
 

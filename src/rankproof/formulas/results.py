@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from rankproof.contract import InvalidInput, as_matrix
-from rankproof.formulas.expressions import ZERO, Expr, norm
+from rankproof.formulas.expressions import LIST_OPERATIONS, ZERO, Expr, find, norm
 from rankproof.formulas.measures import Array
 from rankproof.formulas.table import Metadata, Table
 
@@ -182,8 +182,15 @@ class Inference(msgspec.Struct, kw_only=True):
     def covers(
         self, queries: Any, candidates: Any, metadata: Sequence[Metadata] | None = None
     ) -> Array:
-        """Which pairs lie within `bounds` and outside the interval of every gate."""
-        return within(self._table(queries, candidates, metadata), self.bounds, self.gates)
+        """Which pairs lie within `bounds` and outside the interval of every gate.
+
+        A score that depends on its list is covered only if all the pairs of its query are.
+        """
+        table = self._table(queries, candidates, metadata)
+        inside = within(table, self.bounds, self.gates)
+        if find(self.expression, *LIST_OPERATIONS):
+            return ~np.isin(table.lists, table.lists[~inside])
+        return inside
 
     def _table(self, queries: Any, candidates: Any, metadata: Sequence[Metadata] | None) -> Table:
         left, right = as_matrix(queries, dim=self.dim), as_matrix(candidates, dim=self.dim)
