@@ -6,6 +6,8 @@ import numpy as np
 
 import rankproof as rp
 from benchmarks.compositions import Pairs, cos, documented, make_pairs
+from rankproof.formulas.results import within
+from rankproof.formulas.table import Table
 
 mystery = documented()[0].score
 
@@ -64,7 +66,9 @@ def assert_predicts(found, score, rtol=1e-9):
     arguments = fresh.q, fresh.c, fresh.metadata
     bounds, found.bounds = found.bounds, []
     settled, found.bounds = found.covers(*arguments), bounds
-    assert settled.mean() > 0.8
+    # One row in a gate's interval takes out its whole list, if the score depends on the list.
+    assert within(Table.of(fresh.q, fresh.c, metadata=fresh.metadata), [], found.gates).mean() > 0.8
+    assert settled.any()
     truth = score(fresh)
     np.testing.assert_allclose(
         found.predict(*arguments)[settled], truth[settled], rtol, rtol * np.abs(truth).mean()

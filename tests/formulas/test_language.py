@@ -165,6 +165,16 @@ def test_rounding_is_found_in_its_place(seed):
     assert (outcome.verdict, outcome.right) == ("exact", True)
 
 
+@pytest.mark.parametrize("seed", [60107, 60050, 90132])
+def test_of_two_gates_that_fit_the_one_with_the_rounder_edge_is_shown(seed):
+    outcome = attempt_composition(seed, "full")
+    assert (outcome.verdict, outcome.right) == ("ambiguous", True)
+
+
+def test_min_max_with_a_list_that_lies_wholly_on_a_clamp():
+    assert attempt_composition(100386, "full").right
+
+
 def test_a_norm_of_the_query_that_both_scales_and_gates():
     def score(p):
         return (1 - dot(p.q, p.c)) / size(p.q, 1) * np.where(size(p.q, 1) < 13, 1 / 3, 1)

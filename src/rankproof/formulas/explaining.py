@@ -22,6 +22,7 @@ from rankproof.formulas.fitting import Effort
 from rankproof.formulas.measures import Array
 from rankproof.formulas.noise import Noise, assess
 from rankproof.formulas.polish.edges import Edge, blurred, find_edges, with_simplest_edges
+from rankproof.formulas.polish.numbers import digits_cost
 from rankproof.formulas.polish.polisher import Polisher, without_fitted_noise
 from rankproof.formulas.polish.snapping import written_cost
 from rankproof.formulas.precision import evident_precision
@@ -150,10 +151,10 @@ def _find(table: Table, held_out: Array, start: Expr | None, effort: Effort) -> 
         found = next((trial for trial in trials if trial.fits), found)
         expr = found.expr
     others = rivals.contenders(expr, polisher, table, found.noise) if found.fits else []
-    if others and written_cost(others[0], table.dim) < written_cost(expr, table.dim) - 0.1:
-        simpler = _judged(others[0], found.draft, table, held_out)
-        if simpler.fits and _only_gates_differ(expr, others[0]):
-            found, others = simpler, [expr, *others[1:]]
+    alike = [each for each in others if _only_gates_differ(expr, each)]
+    likeliest = min([expr, *alike], key=lambda each: _cost_with_edges(each, table.dim))
+    if likeliest != expr and (simpler := _judged(likeliest, found.draft, table, held_out)).fits:
+        found, others = simpler, [expr, *(each for each in others if each != likeliest)]
     if found.noise.precision is not None and found.fits:
         found.rivals, same = rivals.separate(
             found.expr, others, table, found.noise.precision, found.bounds, found.edges
@@ -171,6 +172,12 @@ def _judged(expr: Expr, draft: Expr, table: Table, held_out: Array) -> Explanati
     return Explanation(
         table, expr, draft, noise, held_out, edges, bounds_of(expr, table), gates_of(edges)
     )
+
+
+def _cost_with_edges(expr: Expr, dim: int) -> float:
+    """People choose round thresholds, and a quantity that splits the rows by chance has none."""
+    edges = [condition.args[1].value for condition in find(expr, *COMPARISONS)]
+    return round(written_cost(expr, dim) + 2 * sum(map(digits_cost, edges)), 1)
 
 
 def _only_gates_differ(first: Expr, second: Expr) -> bool:

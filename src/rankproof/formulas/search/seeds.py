@@ -42,19 +42,21 @@ def reciprocal_ranks(words: Vocabulary) -> list[Expr]:
 
 
 def is_rescaled(table: Table) -> bool:
-    """Whether nearly every list runs between the same two scores."""
-    lists = [rows for rows in table.groups if len(rows) > 2]
-    low, high = table.scores.min(), table.scores.max()
+    """Whether nearly every list runs between the same two scores. A flat one tells nothing."""
+    varied = [rows for rows in table.groups if np.ptp(table.scores[rows])]
+    lists = [rows for rows in varied if len(rows) > 2]
+    if not lists:
+        return False
+    scores = table.scores[np.concatenate(varied)]
+    low, high = scores.min(), scores.max()
     slack = (high - low) * 1e-6
     spans = [np.ptp(table.scores[rows]) >= high - low - slack for rows in lists[:200]]
     inside = (table.scores > low + slack) & (table.scores < high - slack)
-    ends_are_single = min((table.scores == end).sum() for end in (low, high)) <= 1.2 * len(
-        table.groups
-    )
+    ends_are_single = min((scores == end).sum() for end in (low, high)) <= 1.2 * len(varied)
     inside_differ = len(np.unique(table.scores[inside])) > 2 * max(map(len, table.groups))
     if len(lists) > 3 and not inside_differ:
         return False  # Every list has the same scores, which come from ranks.
-    return bool(lists and np.mean(spans) > 0.9 and ends_are_single and (len(lists) > 1 or low == 0))
+    return bool(np.mean(spans) > 0.9 and ends_are_single and (len(lists) > 1 or low == 0))
 
 
 def exponential(expr: Expr, sign: float) -> Expr:
