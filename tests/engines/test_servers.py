@@ -185,6 +185,8 @@ def closed_port():
 )
 def test_an_unreachable_server_is_one_line_and_exit_2(name, scheme, closed_port, cli):
     done = cli("check", name, "-O", f"url={scheme}://me:{PASSWORD}@127.0.0.1:{closed_port}")
+    if "is not installed" in done.stderr:
+        pytest.skip(done.stderr)
     assert (done.returncode, done.stdout) == (2, "")
     (line,) = done.stderr.splitlines()
     assert f"at 127.0.0.1:{closed_port}: nothing answers there" in line

@@ -8,6 +8,7 @@ from rankproof.formulas import explain_scores, logs
 from rankproof.formulas.expressions import COS, call, element, find, param
 from rankproof.formulas.fitting import Effort
 from rankproof.formulas.noise import assess
+from rankproof.formulas.polish.polisher import without_spikes
 from rankproof.formulas.search.disguises import plainer_forms
 from rankproof.formulas.table import Table
 from tests.formulas.sources import (
@@ -48,6 +49,15 @@ def test_one_candidate_in_a_gates_interval_takes_its_rescaled_list_out_of_the_do
     found.bounds, (gate,) = [], found.gates
     pairs.c[0, 1] = (gate.low + gate.high) / 2
     assert np.array_equal(found.covers(pairs.q, pairs.c), pairs.lists != 0)
+
+
+def test_no_steep_curve_is_kept_for_one_stray_row():
+    pairs = pairs_of()
+    x, top = cosine(pairs), cosine(pairs).max()
+    table = Table.of(pairs.q, pairs.c, x + 0.03 * (x == top))
+    spiked = COS + param(0.03) * call("exp", param(1e5) * (COS - top))
+    assert not assess(spiked, table).missed.any()
+    assert np.array_equal(assess(without_spikes(spiked, table), table).missed, x == top)
 
 
 def test_largest_element_always_last_is_ambiguous_and_the_probe_decides():

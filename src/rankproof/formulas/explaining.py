@@ -23,7 +23,7 @@ from rankproof.formulas.measures import Array
 from rankproof.formulas.noise import Noise, assess
 from rankproof.formulas.polish.edges import Edge, blurred, find_edges, with_simplest_edges
 from rankproof.formulas.polish.numbers import digits_cost
-from rankproof.formulas.polish.polisher import Polisher, without_fitted_noise
+from rankproof.formulas.polish.polisher import Polisher, without_fitted_noise, without_spikes
 from rankproof.formulas.polish.snapping import written_cost
 from rankproof.formulas.precision import evident_precision
 from rankproof.formulas.results import Bound, Gate, Rival, Verdict
@@ -128,7 +128,7 @@ def _find(table: Table, held_out: Array, start: Expr | None, effort: Effort) -> 
         rows = np.union1d(rows, np.arange(len(training))[:: len(training) // ROUNDED_ROWS + 1])
     sample = training.take(rows)
     draft = with_exact_steps(draft, training, effort)
-    draft = without_fitted_noise(draft, sample)
+    draft = without_fitted_noise(without_spikes(draft, training), sample)
     noise = assess(draft, sample)
     if not np.isfinite(noise.residual).all():
         return Explanation(table, ZERO, ZERO, assess(ZERO, table), held_out)

@@ -14,8 +14,6 @@ from rankproof.audits.row_measures import Flags, Floats, Rows
 from rankproof.audits.true_scores import Pairs
 
 _LISTS, _HITS = 40, 400
-_MANY_QUERIES = 20
-"""From here on, the queries that the search holds out are test enough for a smooth formula."""
 _BRANCH = re.compile(r"\b(?:if|min|max)\b")
 
 
@@ -34,16 +32,12 @@ def fit(pairs: Pairs, scores: Floats, lists: list[Rows]) -> Inferred | None:
     return Inferred(inference) if inference.precision else None
 
 
-def is_confirmed(
-    formula: str, pairs: Pairs, scores: Floats, agreement: Callable[[Inferred], float]
-) -> bool:
+def is_confirmed(pairs: Pairs, scores: Floats, agreement: Callable[[Inferred], float]) -> bool:
     """Whether each half of the queries leads to a formula that predicts the other half too.
 
-    `agreement` gives the share of the hits explained by `formula` that another formula explains.
+    `agreement` gives the share of the hits explained by the formula that another one explains.
     """
     lists = pairs.lists()
-    if len(lists) >= _MANY_QUERIES and not _BRANCH.search(formula):
-        return True
     if len(lists) < 2:
         return False
     for half in (lists[::2], lists[1::2]):

@@ -150,7 +150,6 @@ class _Reader:
     def _is_confirmed(self, reading: Reading) -> bool:
         """A fit that explains under half of the hits can't lead to a pass, so it needs no test."""
         return bool(reading.sound.mean() < 0.5) or is_confirmed(
-            reading.scale.formula,
             self._pairs,
             self._scores,
             lambda other: float(self._try(other).sound[reading.sound].mean()),

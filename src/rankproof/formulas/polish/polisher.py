@@ -20,9 +20,10 @@ from rankproof.formulas.search import exchanges, rebuilding
 from rankproof.formulas.search.query_parts import query_parts
 from rankproof.formulas.search.screening import Screen
 from rankproof.formulas.search.sites import Sites
-from rankproof.formulas.search.vocabulary import Vocabulary
+from rankproof.formulas.search.vocabulary import FEWEST_GATED_ROWS, Vocabulary
 from rankproof.formulas.table import Table
-from rankproof.formulas.terms import factors_of
+from rankproof.formulas.tape import Trace, finite
+from rankproof.formulas.terms import factors_of, substitute
 
 COMPARABLE = 12.0
 """How much more than the simplest formula another may cost, and still be its rival."""
@@ -134,6 +135,18 @@ class Polisher:
                     if written_cost(form, dim) < written_cost(best, dim) - 1e-9:
                         best, fit = form, trial
         return best
+
+
+def without_spikes(expr: Expr, table: Table) -> Expr:
+    """A steep enough curve fits any one stray row at the end of a range, and moves no other."""
+    trace, tolerance = Trace(expr, table), assess(expr, table).tolerance
+    for factor in factors_of(expr):
+        values = trace.value(factor)
+        level = float(np.median(finite(values)))
+        moved = np.abs(trace.slope(factor) * (values - level)) > tolerance
+        if 0 < moved.sum() < FEWEST_GATED_ROWS and factor.args and factor.op != "if":
+            return without_spikes(substitute(expr, factor, [(level, ())]), table)
+    return expr
 
 
 def without_fitted_noise(expr: Expr, table: Table) -> Expr:

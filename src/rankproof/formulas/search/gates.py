@@ -72,7 +72,8 @@ def outlier_gates(screen: Screen, sites: Sites, words: Vocabulary) -> Iterator[E
             finite(screen.fit.residual / slopes)[:, rows], [0.2, 0.5, 0.8], axis=1
         )
         for at in np.argsort((high - low) / np.abs(sizes))[:3].tolist():
-            yield _gated(*options[at], condition, float(sizes[at]))
+            site, scales = options[at]
+            yield _gated(site, scales, condition, float(sizes[at]))
 
 
 def _gated(site: Site, scales: bool, condition: Expr, size: float) -> Expr:

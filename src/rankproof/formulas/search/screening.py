@@ -47,7 +47,7 @@ class Screen:
     def outliers(self) -> Array:
         """The rows that stand out from an exact majority."""
         sizes = np.abs(self.fit.residual / self.fit.sample.units)
-        return (sizes > max(10 * np.median(sizes), 1e-9)) & self.has_exact_majority  # type: ignore[no-any-return]
+        return (sizes > max(10 * np.median(sizes), 1e-9)) & self.has_exact_majority
 
     @cached_property
     def mild_weights(self) -> Array:
