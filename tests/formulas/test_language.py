@@ -139,29 +139,25 @@ def test_a_gate_that_either_of_two_norms_explains_is_ambiguous():
     assert attempt_composition(40156, "full").verdict == "ambiguous"
 
 
-@pytest.mark.parametrize(
-    "seed",
-    [40130, 20033, 40165, 40115, 50015],
-    ids=["ratio of norms", "roots of norms", "two query gates", "min-max", "two prefixes"],
-)
-def test_composition_that_a_greedy_search_misses(seed):
-    outcome = attempt_composition(seed, "full")
-    assert (outcome.verdict, outcome.right) == ("exact", True)
+HARD_COMPOSITIONS = {
+    "ratio of norms": 40130,
+    "roots of norms": 20033,
+    "two query gates": 40165,
+    "min-max": 40115,
+    "two prefixes": 50015,
+    "rare gate under a decay": 90099,
+    "rare gate on a whole sum": 90126,
+    "rare overlap of two gates": 90108,
+    "rounding times a constant": 90145,
+    "fine rounding under a gate": 90166,
+    "rounding last of all": 90017,
+    "rounding under offsets that cancel": 90022,
+}
 
 
-@pytest.mark.parametrize("seed", [90099, 90126, 90108])
-def test_a_rare_gate_among_many_other_parts(seed):
-    outcome = attempt_composition(seed, "full")
-    assert (outcome.verdict, outcome.right) == ("exact", True)
-
-
-@pytest.mark.parametrize(
-    "seed",
-    [90145, 90166, 90017, 90022],
-    ids=["times a constant", "fine, under a gate", "last of all", "under offsets that cancel"],
-)
-def test_rounding_is_found_in_its_place(seed):
-    outcome = attempt_composition(seed, "full")
+@pytest.mark.parametrize("name", HARD_COMPOSITIONS)
+def test_composition_that_a_greedy_search_misses(name):
+    outcome = attempt_composition(HARD_COMPOSITIONS[name], "full")
     assert (outcome.verdict, outcome.right) == ("exact", True)
 
 

@@ -33,12 +33,17 @@ class Precision:
     cause: str = ""
     """Of the quantisation."""
 
+    @property
+    def is_decimal(self) -> bool:
+        """Whether `step` is one unit of the last decimal."""
+        return self.decimals is not None and self.step == 10.0**-self.decimals
+
     def __str__(self) -> str:
         if self.quantisation:
             return f"quantisation noise: {self.cause}"
         if self.vector_decimals is not None:
             return f"vectors printed to {self.vector_decimals} decimals"
-        if self.decimals is not None and self.step == 10.0**-self.decimals:
+        if self.is_decimal:
             return f"{self.decimals} decimal{'s' * (self.decimals != 1)}"
         if self.step:
             return f"steps of {self.step:g}"

@@ -66,8 +66,7 @@ def _on_its_grid(draft: Expr, training: Table) -> Expr:
 
 
 def _is_odd_grid(precision: Precision) -> bool:
-    decimal = precision.decimals is not None and precision.step == 10.0**-precision.decimals
-    return bool(precision.step) and not decimal
+    return bool(precision.step) and not precision.is_decimal
 
 
 def with_rounded_part(expr: Expr, table: Table) -> Expr:
