@@ -194,8 +194,8 @@ def large_log() -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first-seed", type=int, default=110_000)
-    parser.add_argument("--count", type=int, default=400)
+    parser.add_argument("--first-seed", type=int, default=150_000)
+    parser.add_argument("--count", type=int, default=200)
     parser.add_argument("--shape", choices=SHAPES, default="full", help="of the compositions' data")
     parser.add_argument("--logs", type=Path, default=RECORDED, help="with their truth.json")
     parser.add_argument("--workers", type=int, default=None)

@@ -152,6 +152,22 @@ HARD_COMPOSITIONS = {
     "fine rounding under a gate": 90166,
     "rounding last of all": 90017,
     "rounding under offsets that cancel": 90022,
+    "a rounded logarithm": 110395,
+    "two gates on one norm": 200059,
+    "a rare gate under rounding": 200350,
+    "an offset that is really a factor": 200144,
+    "a logarithm under rounding": 110177,
+    "a link of a base over a norm": 200200,
+    "a clamped second term": 110160,
+    "a branch on a guarded cosine": 210123,
+    "weights under L∞": 200080,
+    "a faint rank that is not noise": 140025,
+    "a decay that leaves most scores at 0": 140030,
+    "a rounded branch": 130319,
+    "a clamp on a guarded cosine": 120350,
+    "min-max of a gated link": 110150,
+    "min-max of few values": 200361,
+    "min-max with free weights": 200239,
 }
 
 
@@ -165,6 +181,72 @@ def test_composition_that_a_greedy_search_misses(name):
 def test_of_two_gates_that_fit_the_one_with_the_rounder_edge_is_shown(seed):
     outcome = attempt_composition(seed, "full")
     assert (outcome.verdict, outcome.right) == ("ambiguous", True)
+
+
+def test_two_links_of_one_base():
+    def score(p):
+        return 0.2 * np.exp(0.75 * cosine(p)) + 0.8 / (3 - cosine(p))
+
+    pairs = pairs_of(16, 40, 20)
+    found = infer_from(pairs, score(pairs))
+    assert found.verdict == "exact"
+    assert_predicts(found, score)
+
+
+def test_a_decay_that_ends_at_zero_is_not_taken_for_a_clamp_of_the_score():
+    def score(p):
+        return (l2(p) + 0.1 * p.c[:, 2] - 0.1) * np.maximum(0, 1 - p.columns["age"] / 60)
+
+    pairs = pairs_of(32, 30, 15)
+    assert (score(pairs) >= 0).all()
+    found = infer_from(pairs, score(pairs), metadata=True)
+    same = np.ones((1, 32)) * -0.1
+    assert found.predict(same, same, [{"age": 30.0}]) == pytest.approx([-0.055])
+
+
+@pytest.mark.parametrize(
+    ("score", "formula"),
+    [
+        (lambda p: BASES["signs"](p.q, p.c), "sign_agreement(q, c)"),
+        (lambda p: 1.0 * (cosine(p) > 0.3), "1 if cosine(q, c) > 0.3 else 0"),
+    ],
+)
+def test_few_values_from_zero_to_one_are_not_taken_for_min_max(score, formula):
+    pairs = pairs_of(4, 12, 150)
+    found = infer_from(pairs, score(pairs))
+    assert (found.verdict, found.formula) == ("exact", formula)
+
+
+def test_a_gate_whose_rows_all_lie_on_a_clamp_is_not_exact():
+    outcome = attempt_composition(120086, "full")
+    assert not outcome.wrong_on_domain
+
+
+def test_two_rules_that_meet_only_on_a_clamp_are_outside_the_domain():
+    def score(p):
+        boosted = cosine(p) + 0.6 * (p.columns["age"] > 50) + 0.7 * (p.columns["kind"] == "faq")
+        return np.minimum(boosted, 0.2)
+
+    pairs = pairs_of(8, 50, 20)
+    found = infer_from(pairs, score(pairs), metadata=True)
+    assert found.verdict == "exact"
+    assert (
+        'not both metadata["age"] >' in found.domain
+        or '"faq" and metadata["age"] >' in found.domain
+    )
+
+
+def test_a_prefix_whose_last_dimension_shows_in_no_row_is_ambiguous():
+    pairs = pairs_of(256, 20, 10)
+    pairs.c[:, 125:130] = pairs.q[:, 125:130]
+    found = infer_from(pairs, size(pairs.q[:, :127] - pairs.c[:, :127], np.inf))
+    assert (found.verdict, found.formula) == ("ambiguous", "linf(q[:128], c[:128])")
+
+
+@pytest.mark.parametrize("seed", [200225, 140248])
+def test_weights_that_rounding_cannot_settle_are_not_exact(seed):
+    outcome = attempt_composition(seed, "full")
+    assert (outcome.verdict, outcome.wrong_on_domain) == ("ambiguous", False)
 
 
 def test_min_max_with_a_list_that_lies_wholly_on_a_clamp():

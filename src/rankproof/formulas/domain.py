@@ -54,7 +54,7 @@ def bounds_of(expr: Expr, table: Table) -> list[Bound]:
     ]
     return [
         Bound(_name(each), float(np.nanmin(x)), float(np.nanmax(x)), each) for each, x in ranges
-    ] + [_score_range(expr, table), *found, *_unseen_combinations(expr, table)]
+    ] + [_score_range(expr, table), *found, *_unseen_combinations(expr, table, telling)]
 
 
 def _off_clamps(expr: Expr, scores: Array) -> Array:
@@ -71,16 +71,17 @@ def _score_range(expr: Expr, table: Table) -> Bound:
     return Bound("the score", float(scores.min()), float(scores.max()), expr)
 
 
-def _unseen_combinations(expr: Expr, table: Table) -> Iterator[Bound]:
-    """Which of two rules applies first shows only where both do."""
-    conditions = find(expr, *COMPARISONS, "is")
-    conditions += [call("<" if n.op == "max" else ">", *n.args) for n in find(expr, "min", "max")]
-    for pair in combinations(conditions, 2):
+def _unseen_combinations(expr: Expr, table: Table, off_clamps: Array) -> Iterator[Bound]:
+    """Which of two rules applies first shows only where both do, and no clamp hides them."""
+    gates = find(expr, *COMPARISONS, "is")
+    clamps = [call("<" if n.op == "max" else ">", *n.args) for n in find(expr, "min", "max")]
+    for pair in combinations(gates + clamps, 2):
+        rows = off_clamps if pair[1] in gates else ...
         if tested(pair[0]) == tested(pair[1]) or pair[0].name == pair[1].name != "":
             continue
         for first, second in product(*(dict.fromkeys([each, negated(each)]) for each in pair)):
             both = 1 * first * second
-            if not table.evaluate(both).any():
+            if not table.evaluate(both)[rows].any():
                 yield Bound(f"not both {show(first)} and {show(second)}", 0, 0, both, True)
 
 

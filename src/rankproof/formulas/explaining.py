@@ -22,13 +22,15 @@ from rankproof.formulas.fitting import Effort
 from rankproof.formulas.measures import Array
 from rankproof.formulas.noise import Noise, assess
 from rankproof.formulas.polish.edges import Edge, blurred, find_edges, with_simplest_edges
-from rankproof.formulas.polish.numbers import digits_cost
+from rankproof.formulas.polish.numbers import rarity
 from rankproof.formulas.polish.polisher import Polisher, without_fitted_noise, without_spikes
+from rankproof.formulas.polish.prefixes import with_roundest_prefixes
 from rankproof.formulas.polish.snapping import written_cost
 from rankproof.formulas.precision import evident_precision
 from rankproof.formulas.results import Bound, Gate, Rival, Verdict
 from rankproof.formulas.rounding import (
     ROUNDED_ROWS,
+    misrounds,
     with_exact_steps,
     with_rounded_part,
     with_rounded_score,
@@ -36,8 +38,10 @@ from rankproof.formulas.rounding import (
 from rankproof.formulas.search.solver import Solver
 from rankproof.formulas.table import Table
 
-EFFORT = 60_000
+EFFORT = 80_000
 """Units of work, after which the search gives up."""
+_DEAREST_PARTIAL_FIT = 110
+"""That is worth simplifying."""
 
 
 @dataclass
@@ -133,9 +137,11 @@ def _find(table: Table, held_out: Array, start: Expr | None, effort: Effort) -> 
     if not np.isfinite(noise.residual).all():
         return Explanation(table, ZERO, ZERO, assess(ZERO, table), held_out)
     polisher = Polisher(draft, sample, noise)
-    expr = (
-        polisher.simplest() if noise.precision else polisher.written(polisher.fit, thorough=False)
-    )
+    is_pile = noise.missed.any() and polisher.fit.cost > _DEAREST_PARTIAL_FIT
+    if noise.precision is None or is_pile:
+        expr = polisher.written(polisher.fit, thorough=False)
+    else:
+        expr = polisher.simplest()
     if noise.precision is None or noise.precision.quantisation:
         expr = with_rounded_part(expr, sample)
     expr = (
@@ -144,6 +150,11 @@ def _find(table: Table, held_out: Array, start: Expr | None, effort: Effort) -> 
         else expr
     )
     found = _judged(expr, polisher.fit.expr, table, held_out)
+    if (
+        found.fits
+        and (rounder := with_roundest_prefixes(expr, table, found.noise.tolerance)) != expr
+    ):
+        found, expr = _judged(rounder, found.draft, table, held_out), rounder
     if found.noise.precision and not found.fits:
         # The rows outside the sample may show that a gate is on a quantity that goes with this one.
         options = rivals.other_gates(expr, table, found.noise, polisher.words)
@@ -153,6 +164,8 @@ def _find(table: Table, held_out: Array, start: Expr | None, effort: Effort) -> 
     others = rivals.contenders(expr, polisher, table, found.noise) if found.fits else []
     alike = [each for each in others if _only_gates_differ(expr, each)]
     likeliest = min([expr, *alike], key=lambda each: _cost_with_edges(each, table.dim))
+    if others and (precision := found.noise.precision) and misrounds(likeliest, table, precision):
+        likeliest = next((e for e in others if not misrounds(e, table, precision)), likeliest)
     if likeliest != expr and (simpler := _judged(likeliest, found.draft, table, held_out)).fits:
         found, others = simpler, [expr, *(each for each in others if each != likeliest)]
     if found.noise.precision is not None and found.fits:
@@ -160,7 +173,9 @@ def _find(table: Table, held_out: Array, start: Expr | None, effort: Effort) -> 
             found.expr, others, table, found.noise.precision, found.bounds, found.edges
         )
         found.coinciding = rivals.unit_forms(found.expr, table) or same[:3]
-        found.doubts = doubts(found.expr, table, held_out, found.edges, found.noise.precision)
+        found.doubts = doubts(
+            found.expr, table, held_out, found.edges, found.noise.precision, found.noise.tolerance
+        )
     return found
 
 
@@ -177,7 +192,7 @@ def _judged(expr: Expr, draft: Expr, table: Table, held_out: Array) -> Explanati
 def _cost_with_edges(expr: Expr, dim: int) -> float:
     """People choose round thresholds, and a quantity that splits the rows by chance has none."""
     edges = [condition.args[1].value for condition in find(expr, *COMPARISONS)]
-    return round(written_cost(expr, dim) + 2 * sum(map(digits_cost, edges)), 1)
+    return round(written_cost(expr, dim) + 4 * sum(map(rarity, edges)), 1)
 
 
 def _only_gates_differ(first: Expr, second: Expr) -> bool:

@@ -13,6 +13,8 @@ MEASURES = ("cos", "dot", "l2", "l2sq", "l1", "linf", "signs")
 """Of a pair. `value` is the length of a prefix, if any; the argument, if any, holds weights."""
 NORMS = ("norm2", "norm1", "norminf")
 """Of the side in `name`, "q" or "c". `value` is the length of a prefix, if any."""
+QUANTITIES = (*MEASURES, *NORMS, "element", "field", "is")
+"""All that a formula can read of a row."""
 COMPARISONS = ("<", "<=", ">", ">=")
 LIST_OPERATIONS = ("rank", "minmax")
 

@@ -36,7 +36,7 @@ def pattern_in(errors: Array, scale: Array, trace: Trace) -> str:
         growth = np.corrcoef(np.abs(errors), np.log(table.evaluate(each)))[0, 1]
         if growth > 0.15 + 3 / np.sqrt(len(table.side(each.name).distinct[0])):
             return f"it grows with {show(each)}"
-    quantities = [*words.measures, *words.norms, *words.fields]
+    quantities = [*words.measures, *words.norms, *words.fields, *words.ranks]
     quantities += [level for levels in words.categories.values() for level in levels]
     if _smooth_share(errors, scale, trace, quantities) > _MOST_SMOOTH_SHARE:
         return "it is a smooth function of the bases, the norms and any metadata"

@@ -72,8 +72,8 @@ class Precision:
                 total += finite(np.abs(trace.slope(node) * trace.value(node)))
             if node.op == "if" and node.args[1].op == "param":  # It may stand for an exact 0.
                 total += 4 * np.abs(trace.slope(node))
-        if len(table):
-            natural = through_measures + sizes + np.median(sizes)
+        if sizes.any():
+            natural = through_measures + sizes + np.median(sizes[sizes != 0])
             total = np.minimum(total, natural * _MOST_CANCELLATION[self.arithmetic])
         total += through_measures * (4 + table.dim**0.5 / 2) + 2 * sizes
         for node in trace.nodes:

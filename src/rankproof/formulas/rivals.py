@@ -32,7 +32,7 @@ from rankproof.formulas.polish.tidying import tidy
 from rankproof.formulas.precision import Precision
 from rankproof.formulas.printing import show
 from rankproof.formulas.results import Bound, Rival, within
-from rankproof.formulas.search.gates import tested
+from rankproof.formulas.search.gates import guarded_cosines, tested
 from rankproof.formulas.search.vocabulary import Vocabulary
 from rankproof.formulas.table import Side, Table
 from rankproof.formulas.tape import finite
@@ -89,7 +89,7 @@ def other_gates(expr: Expr, table: Table, noise: Noise, words: Vocabulary) -> It
         if not len(held) or not len(failed):
             continue
         levels = [each for conditions in words.categories.values() for each in conditions]
-        bases = [*words.measures, *find(expr, *MEASURES)]
+        bases = [*words.measures, *find(expr, *MEASURES), *guarded_cosines(expr)]
         options = [*words.norms, *words.fields, *levels, *bases]
         options += _separating_elements(table, held, failed, words)
         for quantity in dict.fromkeys(options):

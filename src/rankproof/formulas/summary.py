@@ -79,7 +79,7 @@ def _add_sample(inference: Inference, found: Explanation, errors: Array) -> None
     rows = rows[np.isfinite(fitted[rows])]
     base = next(iter(find(found.expr, *MEASURES)), COS)
     conditions = find(found.expr, *COMPARISONS)[:2] or find(found.expr, "is")[:5]
-    held = np.array([table.evaluate(each)[rows] for each in conditions]).reshape(-1, len(rows) or 1)
+    held = np.reshape([table.evaluate(e)[rows] for e in conditions], (len(conditions), len(rows)))
     codes, branches = np.unique(2 ** np.arange(len(conditions)) @ held, return_inverse=True)
     columns = [table.evaluate(COS), np.nan_to_num(table.evaluate(base)), table.scores, fitted]
     inference.base = show(Expr(base.op, value=base.value))

@@ -1,6 +1,7 @@
 """An expression seen as a weighted sum of products, and rewritten in that form."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from math import log
 
 from rankproof.formulas.expressions import (
@@ -9,6 +10,7 @@ from rankproof.formulas.expressions import (
     MEASURES,
     NORMS,
     ONE,
+    QUANTITIES,
     Expr,
     find,
     join,
@@ -23,6 +25,7 @@ Term = tuple[float, tuple[Expr, ...]]
 NUMBERS = ("const", "param")
 _CURVES = ("pow", "exp", "log", "sigmoid", "acos", "abs")
 _FUNCTIONS = (*_CURVES, "min", "max", "minmax")
+_remembered = lru_cache(2048)  # The moves from one formula share most of their parts.
 
 
 def terms_of(total: Expr) -> list[Term]:
@@ -120,16 +123,22 @@ def substitute(total: Expr, old: Expr, new: list[Term]) -> Expr:
 
 def involves(expr: Expr, *ops: str) -> bool:
     """Whether the value of `expr` is computed from one of `ops`, its conditions apart."""
+    return not _operations(expr).isdisjoint(ops)
+
+
+@_remembered
+def _operations(expr: Expr) -> frozenset[str]:
     inner = expr.args[1:] if expr.op == "if" else expr.args
-    return expr.op in ops or any(involves(each, *ops) for each in inner)
+    return frozenset([expr.op]).union(*map(_operations, inner))
 
 
 def sides_of(expr: Expr) -> set[str]:
     """What it reads: "q" or "c" for one vector alone, and "" for a base or metadata."""
-    leaves = find(expr, *MEASURES, *NORMS, "element", "field", "is")
+    leaves = find(expr, *QUANTITIES)
     return {leaf.name if leaf.op in (*NORMS, "element") else "" for leaf in leaves}
 
 
+@_remembered
 def depth(expr: Expr) -> int:
     """How many links lie one inside another, at most."""
     if expr.op in MEASURES:
@@ -151,6 +160,22 @@ def contrivances(expr: Expr) -> int:
         count += any(each in inside and not _is_angular(each) for each in curves)
     count += sum(depth(node) > 2 for node in others)
     return count + max(len(curves) - 3, 0) + max(len(others) - 4, 0)
+
+
+def entanglements(expr: Expr) -> int:
+    """Parts that mix what engines mostly keep apart: two links in one product, or a curve of
+    more than one quantity. A base over a norm is one quantity, as is a guarded cosine."""
+    products = [set(node.args) for node in find(expr, "mul")]
+    count = sum(sum(involves(each, *MEASURES) for each in own) > 1 for own in products)
+    for curve in find(expr, *_CURVES):
+        if involves(curve, *MEASURES):
+            count += len(level_and_rest(curve.args[0])[1]) > 1
+            count += involves(curve, "if", "element", "field")
+        elif not involves(curve, "position"):
+            leaves = find(curve, *NORMS, "element", "field", "if")
+            count += len({"length" if each.op == "norm2" else each for each in leaves}) > 1
+            count += depth(curve) > 1 + involves(curve, "field", "element", "norm2")
+    return count
 
 
 def _is_monomial(curve: Expr) -> bool:

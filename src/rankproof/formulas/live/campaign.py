@@ -24,6 +24,7 @@ from rankproof.formulas.table import Table
 
 _MOST_ROUNDS = 10
 _MOST_SETBACKS = 4
+_CLOSER_QUERIES = 28
 _MOST_SPIKED_DIM = 4096
 
 
@@ -36,7 +37,7 @@ class Campaign:
         self.unprobed: list[str] = []
         self._progress = progress
         self._setbacks = 0
-        self._pool = 2.0 * EFFORT
+        self._pool = 1.5 * EFFORT
         self._bisected: set[Expr] = set()
         self._is_read_only = isinstance(recorder, ReadOnlyRecorder)
 
@@ -100,8 +101,11 @@ class Campaign:
         whole, held_out = self.recorder.table()
         usable = usable_rows(whole)
         start = earlier.draft if earlier and earlier.noise.precision else None
+        # What a brief first search can't explain mostly needs more queries, and not more effort.
+        can_ask_more = self.recorder.calls_left - RESERVE >= _CLOSER_QUERIES
+        most = EFFORT / (2 if earlier else 6 if can_ask_more else 1)
         # Once the pool is empty, there is still enough to refit a formula that holds.
-        effort = Effort(float(np.clip(self._pool, EFFORT / 30, EFFORT / (2 if earlier else 1))))
+        effort = Effort(float(np.clip(self._pool, EFFORT / 30, most)))
         found = explain(
             whole.take(usable), held_out[usable], start=start, effort=effort, is_live=True
         )
@@ -135,7 +139,8 @@ class Campaign:
 
     def _look_closer(self, found: Explanation) -> None:
         if found.noise.precision is None:
-            self.recorder.ask(self._survey(min(28, self.recorder.calls_left - RESERVE), 100))
+            queries = min(_CLOSER_QUERIES, self.recorder.calls_left - RESERVE)
+            self.recorder.ask(self._survey(queries, 100))
         else:
             self._surround(found, np.flatnonzero(found.noise.missed))
 
@@ -147,7 +152,7 @@ class Campaign:
 
     def _surround(self, found: Explanation, rows: Array) -> None:
         table, row = found.table, rows[len(rows) // 2]
-        queries = min(28, self.recorder.calls_left - RESERVE)
+        queries = min(_CLOSER_QUERIES, self.recorder.calls_left - RESERVE)
         by_query = np.isin(np.flatnonzero(table.lists == table.lists[row]), rows).mean() > 0.8
         query, candidate = table.q.vectors(row), table.c.vectors(row)
         batch = self.designer.around(

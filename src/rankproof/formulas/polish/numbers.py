@@ -18,9 +18,20 @@ Form = tuple[float, Expr, float]
 def digits_cost(value: float) -> float:
     if abs(value) in (0, 1):
         return abs(value) * 0.3
-    digits = repr(float(abs(value))).partition("e")[0].replace(".", "").strip("0")
     is_binary = abs(value) in (0.5, 2) or (abs(value) > 100 and math.log2(abs(value)).is_integer())
-    return 1.5 if is_binary else _PER_DIGIT * len(digits)
+    return 1.5 if is_binary else _PER_DIGIT * len(_digits(value))
+
+
+def rarity(value: float) -> float:
+    """Minus the logarithm of the chance that a narrow interval holds a number as round as this.
+
+    Unlike the count of digits, it tells 13, which has neighbours 8% away, from 83.
+    """
+    return math.log1p(int(_digits(value) or 0))
+
+
+def _digits(value: float) -> str:
+    return repr(float(abs(value))).partition("e")[0].replace(".", "").strip("0")
 
 
 def shortest_decimal(low: float, high: float) -> float:

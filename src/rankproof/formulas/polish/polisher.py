@@ -23,7 +23,7 @@ from rankproof.formulas.search.sites import Sites
 from rankproof.formulas.search.vocabulary import FEWEST_GATED_ROWS, Vocabulary
 from rankproof.formulas.table import Table
 from rankproof.formulas.tape import Trace, finite
-from rankproof.formulas.terms import factors_of, substitute
+from rankproof.formulas.terms import cost, factors_of, substitute
 
 COMPARABLE = 12.0
 """How much more than the simplest formula another may cost, and still be its rival."""
@@ -69,7 +69,7 @@ class Polisher:
     def simplest(self) -> Expr:
         self._shorten()
         dim = self.words.table.dim
-        peers = [each for each in self.others if each.cost < self.fit.cost + self._reach][:6]
+        peers = [each for each in self.others if each.cost < self.fit.cost + self._reach][:3]
         written = [(self.written(fit), fit) for fit in [self.fit, *peers]]
         best, fit = min(written, key=lambda each: written_cost(each[0], dim))
         self.others = [each for each in [self.fit, *self.others] if each is not fit]
@@ -110,9 +110,9 @@ class Polisher:
 
     def fitting(self, options: Iterable[Expr], dearest: float) -> Iterator[Fit]:
         """The options that cost less than `dearest` and fit, cheapest first."""
-        trials = [Fit(expr, self.standard.sample) for expr in options]
-        trials = sorted((t for t in trials if t.cost < dearest), key=lambda t: t.cost)
-        for trial in trials:
+        costs = [(cost(expr, self.words.table.dim), expr) for expr in options]
+        for _, expr in sorted((c for c in costs if c[0] < dearest), key=lambda c: c[0]):
+            trial = Fit(expr, self.standard.sample)
             # A right structure converges at once or gains orders of magnitude with each step.
             for _ in range(6):
                 before = trial.loss

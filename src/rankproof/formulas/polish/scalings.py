@@ -22,7 +22,7 @@ from rankproof.formulas.expressions import (
 )
 from rankproof.formulas.fitting import same_split
 from rankproof.formulas.search.gates import negated
-from rankproof.formulas.search.sites import all_places
+from rankproof.formulas.search.sites import surroundings
 from rankproof.formulas.search.vocabulary import Vocabulary
 from rankproof.formulas.terms import (
     Term,
@@ -32,7 +32,6 @@ from rankproof.formulas.terms import (
     sum_of,
     terms_of,
     times,
-    without,
 )
 
 
@@ -41,7 +40,7 @@ def rescalings(expr: Expr, factor: Expr, words: Vocabulary) -> Iterator[Expr]:
     if factor.op == "if" and factor.args[2] in (ZERO, ONE) and not factor.args[1].args:
         yield from _other_references(expr, factor, words)
         return
-    weight, constant = _surroundings(expr, factor)
+    weight, constant = surroundings(expr, factor)
     branches = [each for each in find(expr, *COMPARISONS) if each.args[0] == factor]
     with suppress(ArithmeticError):  # A form whose constants are beyond float64 isn't simpler.
         for new in _forms(factor, weight, constant):
@@ -71,7 +70,7 @@ def _forms(factor: Expr, weight: float, constant: float) -> Iterator[list[Term]]
         for scale in [*map(abs, scales), *absorbing]:
             yield [(scale**-power, (sum_of(_scaled(inner, scale)) ** args[1],))]
     elif op == "log":
-        for scale in map(abs, scales):
+        for scale in [*map(abs, scales), exp(min(constant / weight, 200)) or 1.0]:
             new, level = call("log", sum_of(_scaled(inner, scale))), -log(scale)
             if abs(level) > 1e-6:
                 yield [(level, (sum_of([(1 / level, (new,)), (1.0, ())]),))]
@@ -117,16 +116,6 @@ def _weight_scales(measure: Expr, outer: float) -> Iterator[list[Term]]:
 
 def _scaled(terms: list[Term], scale: float) -> list[Term]:
     return [(1.0 if abs(w - 1) < 1e-14 else w, factors) for w, factors in times(terms, scale)]
-
-
-def _surroundings(expr: Expr, factor: Expr) -> tuple[float, float]:
-    """`weight * factor + constant`, as the factor first occurs."""
-    for place in all_places(expr):
-        for weight, factors in place.terms:
-            if factor in factors:
-                rest = set(without(factors, factor))
-                return weight or 1.0, sum(w for w, own in place.terms if set(own) == rest)
-    return 1.0, 0.0
 
 
 def _other_references(expr: Expr, gate: Expr, words: Vocabulary) -> Iterator[Expr]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,14 +10,23 @@ from rankproof.formulas.expressions import MEASURES, Expr, find
 from rankproof.formulas.fitting import Fit, Sample, standard_errors
 from rankproof.formulas.measures import Array
 from rankproof.formulas.noise import assess
-from rankproof.formulas.search import exchanges, gates, growth, rebuilding
+from rankproof.formulas.search import exchanges, gates, growth, mergers, rebuilding
 from rankproof.formulas.search.disguises import plainer_forms
+from rankproof.formulas.search.link_pairs import link_pairs
 from rankproof.formulas.search.query_parts import query_parts
 from rankproof.formulas.search.screening import Screen
 from rankproof.formulas.search.sites import Sites
 from rankproof.formulas.search.staircases import staircases
 from rankproof.formulas.search.vocabulary import Vocabulary
-from rankproof.formulas.terms import contrivances, depth, sum_of, terms_of, weights_cost
+from rankproof.formulas.terms import (
+    contrivances,
+    cost,
+    depth,
+    entanglements,
+    sum_of,
+    terms_of,
+    weights_cost,
+)
 
 _WORTHWHILE = 2.0
 """The least fall in description length for which a move is made."""
@@ -31,14 +41,28 @@ _OVERDRAFT = 0.25
 _MOST_WEIGHTS_RACED = 16
 
 
+class Manner(NamedTuple):
+    """How a descent chooses its moves. Each manner gets past some of the others' dead ends."""
+
+    limits: tuple[Callable[[Expr], int], ...]
+    """Measures of a formula that no move may raise."""
+    thrift: float
+    """Any added part gains something. Its cost counts this many times more, so that an exchange
+    that gains less may go first."""
+
+
+THRIFTY = Manner((contrivances, entanglements), 2.5)
+GREEDY = Manner((contrivances,), 0)
+FREE = Manner((), 0)
+
+
 class Descent:
     def __init__(self, sample: Sample, misses: Callable[[Fit], Array]) -> None:
         """`misses` says which rows a fit leaves unexplained."""
         self.sample = sample
         self.words = Vocabulary(sample.table)
         self.misses = misses
-        self.is_strict = True
-        """Whether moves that make a formula more contrived are left out."""
+        self.manner = THRIFTY
         self.path: list[Fit] = []
         """Every formula that a run has passed through."""
         self._detours: list[tuple[float, Fit]] = []
@@ -73,7 +97,7 @@ class Descent:
         self.sample.effort.spent += 60 + self.sample.table.dim / 3  # What screening costs.
 
         def gain() -> float:
-            finalists.sort(key=lambda each: each.length)
+            finalists.sort(key=lambda each: self._rank(each, fit))
             return fit.length - finalists[0].length if finalists else 0.0
 
         if screen.has_exact_majority:
@@ -86,6 +110,7 @@ class Descent:
         # Near the end any added curve gains much, and would bury the right exchange.
         if gain() < _DECISIVE or (screen.is_close and self.misses(finalists[0]).any()):
             finalists += self.race(self._exchanges(screen, sites))
+            finalists += self.race(self._collapses(screen, sites))
         if gain() < _NEARLY_ALL and self._leaves_noise(fit, gain()):
             # Rows that share a vector share its quantisation error, which spare parts would fit.
             return next(
@@ -96,11 +121,16 @@ class Descent:
                 chain(self._splits(screen, sites, 2), self._unlikely(screen, sites))
             )
         if gain() < _WORTHWHILE:
-            return next((each for each in finalists[:4] if not self.misses(each).any()), None)
+            return next((each for each in finalists if not self.misses(each).any()), None)
         self._detours += [
-            ((each.length - finalists[0].length) / gain(), each) for each in finalists[1:]
+            (abs(each.length - finalists[0].length) / gain(), each) for each in finalists[1:]
         ]
         return self._plainest(self.shorten(finalists[0]))
+
+    def _rank(self, trial: Fit, fit: Fit) -> tuple[bool, float]:
+        thrift = self.manner.thrift
+        is_idle = trial.length > fit.length - (_WORTHWHILE + 5 * thrift)
+        return is_idle, trial.length + thrift * trial.cost * (not is_idle)
 
     def _leaves_noise(self, fit: Fit, gain: float) -> bool:
         noise = assess(fit.expr, self.sample.table)
@@ -120,6 +150,8 @@ class Descent:
         ):
             weights = self.sample.trust(expr) if screen.has_exact_majority else screen.mild_weights
             yield Fit(expr, self.sample, weights, _held(screen))
+        for expr in gates.twin_gates(screen, sites, self.words):
+            yield Fit(expr, self.sample, held=_held(screen)).advance(8)  # It starts from afar.
 
     def _likely(self, screen: Screen, sites: Sites) -> Iterator[Fit]:
         return self._fits(
@@ -127,6 +159,7 @@ class Descent:
             growth.new_parts(screen, sites, self.words, 1),
             growth.new_links(screen, sites, 1),
             growth.regroupings(screen, sites, 1),
+            gates.moved_gates(screen, sites),
             exchanges.other_quantities(screen, self.words, 1),
             exchanges.other_links(screen, 1),
             growth.norm_ratios(screen, sites, self.words),
@@ -144,12 +177,24 @@ class Descent:
             exchanges.free_weights(screen) if dim <= min(rows / 4, 64) else (),
             exchanges.other_quantities(screen, self.words, 2),
             exchanges.other_links(screen, 2),
-            rebuilding.collapses(screen, sites, self.words),
             rebuilding.other_lengths(screen, self.words),
             rebuilding.factorings(screen.expr),
             growth.widenings(screen.expr),
             staircases(screen, sites),
             rebuilding.plain_scalings(screen.expr, self.words),
+        )
+
+    def _collapses(self, screen: Screen, sites: Sites) -> Iterator[Fit]:
+        """These start from afar, and would lose a race with moves that keep the present fit."""
+        return self._fits(
+            screen,
+            rebuilding.collapses(screen, sites, self.words),
+            exchanges.other_weighted_bases(screen)
+            if screen.table.dim <= _MOST_WEIGHTS_RACED
+            else (),
+            mergers.merged_scalings(screen, self.words),
+            mergers.merged_offsets(screen, sites, self.words),
+            link_pairs(screen, sites) if screen.is_close else (),
         )
 
     def _unlikely(self, screen: Screen, sites: Sites) -> Iterator[Fit]:
@@ -167,18 +212,21 @@ class Descent:
         return (Fit(e, self.sample, screen.weights, held) for e in self._plausible(screen, *moves))
 
     def _plausible(self, screen: Screen, *moves: Iterable[Expr]) -> Iterator[Expr]:
-        most = contrivances(screen.expr) if self.is_strict else np.inf
-        return (e for e in chain(*moves) if depth(e) <= _MOST_DEPTH and contrivances(e) <= most)
+        limits = [(measure, measure(screen.expr)) for measure in self.manner.limits]
+        limits.append((depth, _MOST_DEPTH))
+        return (e for e in chain(*moves) if all(measure(e) <= most for measure, most in limits))
 
     def race(self, entrants: Iterable[Fit]) -> list[Fit]:
         """Give every entrant a few iterations, and only the leaders the rest."""
         dearest = _MOST_COST + weights_cost(self.sample.table.dim) * 2 / 3
         field = [fit.advance(1) for fit in entrants if fit.cost < dearest]
         for places, iterations in ((16, 2), (7, 4)):
-            field.sort(key=lambda fit: fit.length)
-            field = [fit.advance(iterations) for fit in field[:places]]
-        field.sort(key=lambda fit: fit.length)
-        return [self.settle(fit) for fit in field[:4] if np.isfinite(fit.loss)]
+            field = [fit.advance(iterations) for fit in _leaders(field, places, self.manner.thrift)]
+        return [
+            self.settle(fit)
+            for fit in _leaders(field, 4, self.manner.thrift)
+            if np.isfinite(fit.loss)
+        ]
 
     def settle(self, fit: Fit) -> Fit:
         """Fit to the end, moving thresholds and dropping idle terms along the way."""
@@ -223,12 +271,24 @@ class Descent:
         """Take out what later moves have made needless."""
         while True:
             screen = Screen(fit)
-            trials = [Fit(expr, self.sample, screen.weights) for expr in exchanges.removals(screen)]
-            trials = sorted((t for t in trials if t.cost < fit.cost), key=lambda t: t.length)
+            cheaper = [
+                e for e in exchanges.removals(screen) if cost(e, screen.table.dim) < fit.cost
+            ]
+            trials = [Fit(expr, self.sample, screen.weights) for expr in cheaper]
+            trials.sort(key=lambda trial: trial.length)
             best = min((t.advance(3) for t in trials[:3]), key=lambda t: t.length, default=fit)
             if best.length >= fit.length:
                 return fit
             fit = best.advance(10)
+
+
+def _leaders(field: list[Fit], places: int, thrift: float) -> list[Fit]:
+    """The closest fit keeps a place. A part that explains a last few rows gains less than its
+    cost, and may still be what makes the formula exact."""
+    leaders = sorted(field, key=lambda fit: fit.length)[:places]
+    closest = sorted(field, key=lambda fit: fit.loss)[:1]
+    thrifty = sorted(field, key=lambda fit: fit.length + thrift * fit.cost)[: places // 2]
+    return list(dict.fromkeys([*leaders, *closest, *thrifty]))
 
 
 def _held(screen: Screen) -> list[Expr]:

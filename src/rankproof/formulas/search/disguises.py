@@ -3,7 +3,17 @@
 from collections.abc import Iterator
 from math import copysign, exp, log
 
-from rankproof.formulas.expressions import ONE, ZERO, Expr, call, find, replace
+from rankproof.formulas.expressions import (
+    COMPARISONS,
+    MEASURES,
+    ONE,
+    ZERO,
+    Expr,
+    call,
+    find,
+    param,
+    replace,
+)
 from rankproof.formulas.search.growth import indicator, multiplier
 from rankproof.formulas.search.sites import all_places, leads
 from rankproof.formulas.terms import (
@@ -25,7 +35,7 @@ _SIGMOID_TAIL = 5
 def plainer_forms(expr: Expr) -> Iterator[Expr]:
     """The formula with one such part written as what it is."""
     gates = _steps, _ramps, _multipliers, _exponents, _offsets, _faint_multipliers
-    for forms in *gates, _limits, _zero_clamps:
+    for forms in *gates, _limits, _zero_clamps, _hinges:
         yield from forms(expr)
 
 
@@ -53,6 +63,31 @@ def _zero_clamps(expr: Expr) -> Iterator[Expr]:
     for clamp in find(expr, "min", "max"):
         if clamp.args[1].op == "param" and abs(clamp.args[1].value) < 1e-9:
             yield replace(expr, {clamp: call(clamp.op, clamp.args[0], 0)})
+
+
+def _hinges(expr: Expr) -> Iterator[Expr]:
+    """A branch on a base, with one side flat, is a clamp if the two sides meet."""
+    for condition in find(expr, *COMPARISONS):
+        base, edge = condition.args
+        if base.op not in MEASURES:
+            continue
+        below, above = (_on_side(expr, condition, at) for at in (1, 2))
+        if condition.op.startswith(">"):
+            below, above = above, below
+        for op, sloping, flat in ("min", below, above), ("max", above, below):
+            if base in factors_of(sloping) and base not in factors_of(flat):
+                yield substitute(sloping, base, [(1.0, (call(op, base, param(edge.value)),))])
+
+
+def _on_side(expr: Expr, condition: Expr, at: int) -> Expr:
+    """The formula where the condition holds, if `at` is 1, or else where it fails."""
+    while choices := [f for f in factors_of(expr) if f.op == "if" and f.args[0] == condition]:
+        side = choices[0].args[at]
+        simpler = substitute(expr, choices[0], [] if side == ZERO else terms_of(side))
+        if simpler == expr:
+            break
+        expr = simpler
+    return expr
 
 
 def _is_offset(factor: Expr, expr: Expr) -> bool:

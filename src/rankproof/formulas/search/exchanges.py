@@ -41,6 +41,7 @@ from rankproof.formulas.terms import (
 )
 
 _LEAVES = (*MEASURES, *NORMS, "element", "field", "rank")
+_DISTANCES = ("l2", "l2sq", "l1", "linf")
 _FEWEST_FADING = 64
 """With no more dimensions than this, free weights cover it."""
 
@@ -167,6 +168,8 @@ def removals(screen: Screen) -> Iterator[Expr]:
     for old in factors_of(expr):
         slope, value = screen.trace.slope(old), screen.trace.value(old)
         yield substitute(expr, old, [(float(np.median(finite(value))), ())])
+        if old.op in ("min", "max"):
+            yield substitute(expr, old, terms_of(old.args[0]))
         if old.op == "if":
             for branch in old.args[1:]:
                 if branch.args:
@@ -188,6 +191,9 @@ def other_prefixes(screen: Screen) -> Iterator[Expr]:
     for old in factors_of(screen.expr):
         if old.op not in MEASURES:
             continue
+        for near in (old.value - 1, old.value + 1) if old.value else ():  # The scan may just miss.
+            if 0 < near < screen.table.dim:
+                yield replace(screen.expr, {old: Expr(old.op, value=near)})
         slope, value = screen.trace.slope(old), screen.trace.value(old)
         rows = slice(max(200, 2**18 // screen.table.dim))
         scale = (slope * screen.weights)[rows]
@@ -247,14 +253,39 @@ def fadings(screen: Screen) -> Iterator[Expr]:
 
 def free_weights(screen: Screen) -> Iterator[Expr]:
     for old in factors_of(screen.expr):
-        if old.op in MEASURES and not old.value and not (old.args and old.args[0].op == "param"):
+        if old.op in MEASURES and not old.value and not _has_free_weights(old):
             yield from _weighted(screen, old, param((1.0,) * screen.table.dim))
+
+
+def other_weighted_bases(screen: Screen) -> Iterator[Expr]:
+    """Free weights in the place of a prefix or a curve, or of the weights of another distance."""
+    dim = screen.table.dim
+    for old in factors_of(screen.expr):
+        if old.op in MEASURES and (old.value or old.args) and old.op != "signs":
+            shape = screen.table.value(old.args[0]) if old.args else np.arange(dim) < old.value
+            gaps = np.abs(shape * np.ones(dim)) ** (0.5 if old.op in ("l2", "l2sq") else 1)
+            gaps = np.maximum(gaps / gaps.max(), 0.35)
+            for op in _DISTANCES if old.op in _DISTANCES else (old.op,):
+                if op != old.op or not _has_free_weights(old):
+                    weights = gaps ** (2 if op in ("l2", "l2sq") else 1)
+                    yield from _exchanged(screen, old, Expr(op, (param(tuple(weights.tolist())),)))
+
+
+def _exchanged(screen: Screen, old: Expr, new: Expr) -> Iterator[Expr]:
+    slope, value = screen.trace.slope(old), screen.trace.value(old)
+    for match in screen.replacements(slope, value, screen.table.evaluate(new), [IDENTITY]):
+        terms: list[Term] = [(match.slope, (new,)), (match.intercept, ())]
+        yield substitute(_with_branches_on(screen, old, new), old, terms)
+
+
+def _has_free_weights(base: Expr) -> bool:
+    return bool(base.args) and base.args[0].op == "param"
 
 
 def revived_weights(expr: Expr) -> Iterator[Expr]:
     """Under L∞, a weight that has sunk too low shows in no row, so nothing pulls it back up."""
     for base in find(expr, "linf"):
-        if base.args and base.args[0].op == "param":
+        if _has_free_weights(base):
             weights = np.array(base.args[0].value)
             for share in 0.25, 0.5:
                 raised = np.maximum(weights, share * weights.mean())

@@ -25,7 +25,7 @@ from rankproof.formulas.search.sites import Site, Sites, all_places
 from rankproof.formulas.search.vocabulary import FEWEST_GATED_ROWS, Vocabulary
 from rankproof.formulas.table import Table
 from rankproof.formulas.tape import finite
-from rankproof.formulas.terms import sum_of, terms_of
+from rankproof.formulas.terms import sides_of, sum_of, terms_of
 
 
 def new_gates(screen: Screen, sites: Sites, words: Vocabulary, breadth: int) -> Iterator[Expr]:
@@ -64,16 +64,54 @@ def outlier_gates(screen: Screen, sites: Sites, words: Vocabulary) -> Iterator[E
     """The condition that singles out the outliers, wherever one size would explain them all."""
     if screen.outliers.sum() < FEWEST_GATED_ROWS:
         return
-    condition = best_condition(screen.outliers * 2.0 - 1, words, find(screen.expr, *MEASURES))[1]
+    bases = find(screen.expr, *MEASURES)
+    condition = best_condition(screen.outliers * 2.0 - 1, words, bases)[1]
     rows = screen.outliers & (screen.table.evaluate(condition) > 0)
-    if rows.sum() >= FEWEST_GATED_ROWS:
+    for site, scales, size in _explaining(screen, sites, rows):
+        yield _gated(site, scales, condition, size)
+    if find(screen.expr, "minmax"):  # A list's line spreads each error over its rows.
+        yield from _where_it_gains(screen, sites, condition)
+
+
+def twin_gates(screen: Screen, sites: Sites, words: Vocabulary) -> Iterator[Expr]:
+    """Two gates that mostly agree pass for one, and the rows on which they differ for outliers."""
+    for known in find(screen.expr, *COMPARISONS) if screen.outliers.any() else ():
+        holds = screen.table.evaluate(known) > 0
+        condition = best_condition((holds ^ screen.outliers) * 2.0 - 1, words)[1]
+        differ = holds ^ (screen.table.evaluate(condition) > 0)
+        if (differ ^ screen.outliers).sum() < screen.outliers.sum() / 3:
+            rows = max(differ & holds, differ & ~holds, key=np.count_nonzero) & screen.outliers
+            for site, scales, size in _explaining(screen, sites, rows, 1):
+                yield _gated(site, scales, condition, size / 2)
+
+
+def moved_gates(screen: Screen, sites: Sites) -> Iterator[Expr]:
+    """A condition that is there already, at another site. Its first use hides that from a scan."""
+    for condition in find(screen.expr, *COMPARISONS, "is"):
+        yield from _where_it_gains(screen, sites, condition)
+
+
+def _where_it_gains(screen: Screen, sites: Sites, condition: Expr) -> Iterator[Expr]:
+    options, slopes = sites.for_parts
+    gains, sizes = screen.gains(screen.table.evaluate(condition), slopes)
+    for at in np.argsort(-gains)[:2].tolist():
+        if gains[at] > 0.15:
+            site, scales = options[at]
+            yield _gated(site, scales, condition, max(sizes[at], -0.9) if scales else sizes[at])
+
+
+def _explaining(
+    screen: Screen, sites: Sites, rows: Array, fewest: int = FEWEST_GATED_ROWS
+) -> Iterator[tuple[Site, bool, float]]:
+    """Where one size would best explain these rows, whether it scales there, and that size."""
+    if rows.sum() >= fewest:
         options, slopes = sites.for_parts
         low, sizes, high = np.quantile(
             finite(screen.fit.residual / slopes)[:, rows], [0.2, 0.5, 0.8], axis=1
         )
         for at in np.argsort((high - low) / np.abs(sizes))[:3].tolist():
             site, scales = options[at]
-            yield _gated(site, scales, condition, float(sizes[at]))
+            yield site, scales, float(sizes[at])
 
 
 def _gated(site: Site, scales: bool, condition: Expr, size: float) -> Expr:
@@ -158,7 +196,8 @@ def _forms(screen: Screen, site: Site, base: Expr, rows: Array, breadth: int) ->
 
 def outcomes(expr: Expr, condition: Expr, table: Table) -> tuple[Array, Array]:
     """The scores if the condition held on every row, and if it held on none."""
-    for node in find(expr, "minmax")[:1]:  # Each row changes alone, so its list's ends stay.
+    # Unless the query decides, each row changes alone, and so its list's ends stay.
+    for node in find(expr, "minmax")[: sides_of(condition) != {"q"}]:
         names = [Expr("held", name=name) for name in ("zero", "slope", "level")]
         ends = table.list_line(table.evaluate(node.args[0]))
         table = copy(table)

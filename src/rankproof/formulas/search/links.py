@@ -38,7 +38,9 @@ class Span:
         margins = (0.003, 0.03, 0.2, 1, 6)
         rising = [(slope, margin - self.low * slope) for margin in margins]
         falling = [(-slope, margin + self.high * slope) for margin in margins]
-        return rising + falling + [(1.001, 1.001)] * (self.low > -1)
+        lines = rising + falling + [(1.001, 1.0)] * (self.low > -1)
+        # An intercept of 1 stays fixed. The outer weight does its job, and it costs nothing.
+        return [(k / m, 1.0) if m > 0.1 else (k, m) for k, m in lines]
 
 
 @dataclass(frozen=True)
@@ -137,6 +139,7 @@ SMOOTH = (
     Link(lambda x: x**3, _only_if(lambda s: s.low < 0)),
     Link(lambda x: x**-1, _only_if(lambda s: s.low < 0)),
     Link(lambda x: call("abs", x), _only_if(lambda s: s.low < 0 < s.high)),
+    Link(lambda x: call("log", call("abs", x)), _only_if(lambda s: s.low < 0 < s.high)),
     Link(lambda x, p: call("abs", x) ** param(p), _powers(lambda s: s.low < 0, *_POWERS)),
     Link(
         lambda x, k: line(call("abs", x), k, 1) ** -1,
@@ -173,5 +176,6 @@ _ALWAYS_POSITIVE = Link(
 """Lucene's. Its halves join so smoothly that no search for a branch finds the edge."""
 LINKS = (*SMOOTH, *_SIGNED_POWERS, *CLAMPS, _ALWAYS_POSITIVE)
 COMMON = (IDENTITY, *SMOOTH[:8], _ALWAYS_POSITIVE)
+PAIRED = (IDENTITY, *SMOOTH[:2], *SMOOTH[3:5], *SMOOTH[6:8], SMOOTH[9], *CLAMPS[:2])
 GENTLE = tuple(link for link in SMOOTH if link is not SIGMOID)
 """For anything but a base, where a steep sigmoid would only be a gate in disguise."""

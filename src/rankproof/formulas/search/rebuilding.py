@@ -9,7 +9,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from rankproof.formulas.expressions import (
-    COMPARISONS,
     COS,
     DOT,
     MEASURES,
@@ -21,7 +20,6 @@ from rankproof.formulas.expressions import (
     param,
 )
 from rankproof.formulas.search.gates import guarded_cosines
-from rankproof.formulas.search.growth import multiplier
 from rankproof.formulas.search.links import COMMON, IDENTITY, line
 from rankproof.formulas.search.screening import Screen
 from rankproof.formulas.search.sites import Site, Sites, all_places, leads
@@ -40,12 +38,16 @@ from rankproof.formulas.terms import (
 )
 
 
+def piles(sites: Sites) -> list[Site]:
+    """The sites whose terms are more than one bare base, and read no element or field."""
+    found = [site for site in sites.link if not site.place.is_in_curve]
+    found = [site for site in found if len(site.inner) > 1 or any(f.args for f in site.inner[0][1])]
+    return [site for site in found if not involves(sum_of(site.inner), "element", "field")]
+
+
 def collapses(screen: Screen, sites: Sites, words: Vocabulary) -> Iterator[Expr]:
     """One link of one base, in the place of terms that are more than that."""
-    piles = [site for site in sites.link if not site.place.is_in_curve]
-    piles = [site for site in piles if len(site.inner) > 1 or any(f.args for f in site.inner[0][1])]
-    piles = [site for site in piles if not involves(sum_of(site.inner), "element", "field")]
-    for site in piles:
+    for site in piles(sites):
         used = find(sum_of(site.inner), *MEASURES)
         alike = [Expr(op, each.args, each.value) for each in used for op in MEASURES]
         inputs = list(dict.fromkeys([*alike, *words.bases]))
@@ -108,23 +110,29 @@ def clamped_bases(screen: Screen, sites: Sites, words: Vocabulary) -> Iterator[E
 
 def other_lengths(screen: Screen, words: Vocabulary) -> Iterator[Expr]:
     """The cosine and the dot product differ by two norms, which other norms can mimic."""
+    for guarded in guarded_cosines(screen.expr):
+        dot, *divisors = guarded.args
+        plain = substitute(screen.expr, dot, [(1.0, (Expr("cos", dot.args, dot.value),))])
+        for divisor in divisors:
+            plain = substitute(plain, divisor, [(1.0, ())])
+        yield plain
     for old, new, power in ((COS, DOT, -1.0), (DOT, COS, 1.0)):
         if old in factors_of(screen.expr):
             lengths = [norm(side) ** param(power) for side in "qc" if norm(side) in words.norms]
             yield substitute(screen.expr, old, [(1.0, (new, *lengths))])
             for other in words.norms if old == COS else ():
                 if other.op != "norm2":
-                    kept = [each for each in lengths if not _is_norm_power(each, other.name)]
+                    kept = [each for each in lengths if not is_norm_power(each, other.name)]
                     yield substitute(screen.expr, old, [(1.0, (new, other ** param(-1), *kept))])
             if find(screen.expr, "min", "max"):  # The two norms may stand outside a clamp at 0.
                 terms = terms_of(substitute(screen.expr, old, [(1.0, (new,))]))
                 bare = [(w, tuple(f for f in own if not _is_length(f))) for w, own in terms]
                 yield sum_of(bare, outermost=True)
             for side in "qc":
-                proxies = [f for f in factors_of(screen.expr) if _is_norm_power(f, side)]
+                proxies = [f for f in factors_of(screen.expr) if is_norm_power(f, side)]
                 if proxies:
                     expr = substitute(screen.expr, proxies[0], [(1.0, ())])
-                    kept = [each for each in lengths if not _is_norm_power(each, side)]
+                    kept = [each for each in lengths if not is_norm_power(each, side)]
                     yield substitute(expr, old, [(1.0, (new, *kept))])
 
 
@@ -132,7 +140,7 @@ def plain_scalings(expr: Expr, words: Vocabulary) -> Iterator[Expr]:
     """A power of one norm, in the place of all that depends on the query, or on the candidate."""
     for side in "qc":
         own = [factor for factor in factors_of(expr) if sides_of(factor) == {side}]
-        if not any(not _is_norm_power(factor, side) and factor.op not in NORMS for factor in own):
+        if not any(not is_norm_power(factor, side) and factor.op not in NORMS for factor in own):
             continue
         terms = [(weight, without(factors, *own)) for weight, factors in terms_of(expr)]
         for each in words.norms:
@@ -164,46 +172,5 @@ def _is_length(factor: Expr) -> bool:
     return (factor.args[0] if factor.op == "pow" else factor).op == "norm2"
 
 
-def _is_norm_power(factor: Expr, side: str) -> bool:
+def is_norm_power(factor: Expr, side: str) -> bool:
     return factor.op == "pow" and factor.args[0].op in NORMS and factor.args[0].name == side
-
-
-def skeletons(expr: Expr, words: Vocabulary) -> Iterator[Expr]:
-    """Fresh starts that keep the factors and gates found so far, and none of the links."""
-    scalers: dict[object, Expr] = {}
-    for place in all_places(expr):
-        for _, own in place.terms if place.holder is None or leads((place.holder,)) else ():
-            for factor in without(own, *leads(own)):
-                if _is_scaler(factor) and (leads(own) or not involves(expr, *MEASURES)):
-                    scalers.setdefault(_subject(factor), _plain(factor))
-    offsets = [term for term in terms_of(expr) if len(term[1]) == 1 and not leads(term[1])]
-    used = [base for base in factors_of(expr) if base.op in MEASURES]
-    gates = [each for each in scalers.values() if each.op == "if"]
-    # A polynomial stands in for any smooth link, so the other parts are found before it is named.
-    curves = [each for base in used[:2] for each in (base, base**2, base**3, base**4)]
-    for bases, factors in (
-        (used + words.measures, scalers.values()),
-        (used[:1], gates),
-        (curves, scalers.values()),
-    ):
-        terms: list[Term] = [(0.0, (base, *factors)) for base in dict.fromkeys(bases)]
-        yield sum_of([*terms, (0.0, (*factors,)), *offsets, (0.0, ())], outermost=True)
-
-
-def _is_scaler(factor: Expr) -> bool:
-    return not (factor.op == "if" and find(factor.args[0], *MEASURES))
-
-
-def _subject(factor: Expr) -> object:
-    """Factors with the same subject are probably stand-ins for one."""
-    leaf = find(factor, *NORMS, "element", "field", "is", *COMPARISONS)[:1]
-    return leaf[0].name if leaf and leaf[0].op in NORMS else tuple(leaf)
-
-
-def _plain(factor: Expr) -> Expr:
-    if factor.op == "if":
-        return factor if factor.args[1].op == "param" else multiplier(factor.args[0], 1.0)
-    norms = find(factor, *NORMS)
-    return (
-        norms[0] ** param(0.01) if norms and not _is_norm_power(factor, norms[0].name) else factor
-    )

@@ -1,23 +1,26 @@
 """One descent after another over one sample, until a formula explains it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from rankproof.formulas.expressions import Expr, call, find
+from rankproof.formulas.expressions import Expr, find
 from rankproof.formulas.fitting import Effort, Fit, Sample
 from rankproof.formulas.known import KNOWN
 from rankproof.formulas.measures import Array
 from rankproof.formulas.noise import assess
 from rankproof.formulas.precision import Precision
-from rankproof.formulas.search import growth, rebuilding, seeds
-from rankproof.formulas.search.descent import Descent
+from rankproof.formulas.search import clamps, growth, rescaling, seeds
+from rankproof.formulas.search.descent import FREE, GREEDY, THRIFTY, Descent, Manner
 from rankproof.formulas.search.screening import Screen
+from rankproof.formulas.search.skeletons import Skeleton
+from rankproof.formulas.search.staircases import without_missteps
 from rankproof.formulas.table import Table
 from rankproof.formulas.terms import sum_of, terms_of
 
 _LOGARITHM_PATIENCE = 5000
+_FEWEST_MISSED = 50
 _ROUNDING_LEEWAY = 1.3
 """Fitted constants miss a rounded score by more than the true ones, which come later."""
 
@@ -27,7 +30,9 @@ class Restarts:
         self._precision = precision
         sizes = np.abs(table.scores)
         self._one_sign = abs(np.sign(table.scores).sum()) == len(table)
-        self._relative = self._one_sign and np.quantile(sizes, 0.9) > 300 * np.quantile(sizes, 0.1)
+        low, high = np.quantile(sizes, [0.1, 0.9])
+        self._relative = self._one_sign and high > 300 * low
+        self._is_wide = self._one_sign and high > 20 * low
         units = np.full(len(table), np.median(sizes[sizes > 0]) if sizes.any() else 1.0)
         if self._relative:
             units = sizes + precision.rounding(sizes) + 1e-130
@@ -36,7 +41,7 @@ class Restarts:
         goal = replace(precision, step=precision.step * _ROUNDING_LEEWAY)
 
         def misses(fit: Fit) -> Array:
-            return ~(np.abs(fit.residual) <= goal.tolerance(fit.expr, table))
+            return ~(np.abs(without_missteps(fit)) <= goal.tolerance(fit.expr, table))
 
         self.descent = Descent(self.sample, misses)
 
@@ -52,8 +57,8 @@ class Restarts:
                 return
 
     def plainest(self) -> Fit:
-        """The best partial fit, with parts counted dearly: they only approximate something."""
-        return min(self.descent.path, key=lambda fit: fit.loss + 10 * fit.cost)
+        """The best partial fit, with each part dearer than the last, as they only approximate."""
+        return min(self.descent.path, key=lambda fit: fit.loss + fit.cost * (3 + fit.cost / 20))
 
     def _attempts(self, start: Expr | None) -> Iterator[Fit]:
         sample, words = self.sample, self.descent.words
@@ -74,31 +79,43 @@ class Restarts:
             )
             if find(product.expr, "element"):
                 yield self.descent.run(product)
+        if find(first[0].expr, "minmax"):
+            yield self.descent.run(Fit(rescaling.first_guess(sample), sample))
         yield (fit := self.descent.run(first[0]))
-        with_all, with_gates, _ = self._skeletons(fit)
-        yield self.descent.run(with_all)
+        yield from self._from_missed_rows(fit)
+        if self._is_wide and not self._relative:
+            yield self._through_logarithm(quantities)
+        yield self._rebuilt(fit, lambda skeleton: [skeleton.with_every_base()])
         if self._relative:
             yield self._through_plain_units(quantities)
-        yield self.descent.run(self._skeletons(self._best())[2])
-        self.descent.is_strict = False
-        yield self.descent.run(self._best())
-        self.descent.is_strict = True
+        yield self._rebuilt(self._best(), lambda skeleton: [skeleton.with_polynomials()])
+        yield from self._over_norms()
+        if self._best().length < fit.length - 100:
+            yield from self._from_missed_rows(self._best())
+        yield self._in_manner(FREE, self._best())
+        yield (other := self._in_manner(GREEDY, first[0]))
+        yield self._rebuilt(other, lambda skeleton: [skeleton.with_every_base()])
         if len(sample.table) > 6 * len(sample.table.groups) and not find(first[0].expr, "minmax"):
             yield self._within_lists()
-        if self._one_sign and not self._relative:
+        if self._one_sign and not self._is_wide:
             yield self._through_logarithm(quantities)
         if has_both_signs:
             yield self._through_sizes(quantities)
         by_rank = seeds.lines(seeds.reciprocal_ranks(words), sample)[0]
         if by_rank.loss < first[0].loss - 5:
             yield self.descent.run(by_rank)
-        yield self.descent.run(with_gates)
+        yield self._rebuilt(fit, lambda skeleton: [skeleton.with_gates_only()])
         for turn, seed in enumerate(first[1:7]):
-            self.descent.is_strict = turn % 2 == 0
-            yield (fit := self.descent.run(seed))
+            yield (fit := self._in_manner((THRIFTY, GREEDY, FREE)[turn % 3], seed))
             if detour := self.descent.next_detour():
                 yield self.descent.run(detour)
-            yield self.descent.run(self._skeletons(fit)[0])
+            yield self._rebuilt(fit, lambda skeleton: [skeleton.with_every_base()])
+
+    def _in_manner(self, manner: Manner, start: Fit) -> Fit:
+        self.descent.manner = manner
+        end = self.descent.run(start)
+        self.descent.manner = THRIFTY
+        return end
 
     def _best(self) -> Fit:
         return min(self.descent.path, key=lambda fit: fit.length)
@@ -113,16 +130,39 @@ class Restarts:
                 if noise.precision and not noise.precision.quantisation and not noise.missed.any():
                     yield Fit(sum_of(terms_of(expr), outermost=True), self.sample)
 
-    def _skeletons(self, fit: Fit) -> list[Fit]:
-        found = list(rebuilding.skeletons(fit.expr, self.descent.words))
-        if self.sample.table.fits_lists or find(fit.expr, "minmax"):
-            inner = [[term for term in terms_of(each) if term[1]] for each in found]
-            wrapped = [
-                sum_of([(1.0 if own[0].op in ("cos", "dot") else 1e-3, own) for _, own in t])
-                for t in inner
+    def _from_missed_rows(self, fit: Fit) -> Iterator[Fit]:
+        """Where most rows lie on a clamp and are exact, any step toward the rest looks worse."""
+        missed = np.flatnonzero(self.descent.misses(fit))
+        table = self.sample.table
+        if _FEWEST_MISSED <= len(missed) < 0.6 * len(table) and not find(fit.expr, "minmax"):
+            part = Restarts(table.take(missed), self._precision, self.sample.effort)
+            found = part.descend(clamps.opened(fit.expr, part.sample.table)).expr
+            options = [found, *clamps.of_inputs(found, part.sample.table)]
+            trials = [
+                Fit(each, self.sample, self.sample.trust(each)).advance(4) for each in options
             ]
-            found = [sum_of([(1.0, (call("minmax", each),))], outermost=True) for each in wrapped]
-        return [Fit(each, self.sample) for each in found]
+            yield self.descend(min(trials, key=lambda trial: trial.length).expr)
+
+    def _rebuilt(self, fit: Fit, forms: Callable[[Skeleton], Iterable[Expr]]) -> Fit:
+        return self.descent.run(self._on_skeleton(fit, forms, 0))
+
+    def _over_norms(self) -> Iterator[Fit]:
+        best = self._best()
+        if any(each.op == "norm2" for each in self.descent.words.norms):
+            start = self._on_skeleton(best, Skeleton.over_norms, 8)
+            if start.loss < best.loss + 300:
+                yield self.descent.run(start)
+
+    def _on_skeleton(
+        self, fit: Fit, forms: Callable[[Skeleton], Iterable[Expr]], iterations: int
+    ) -> Fit:
+        """The best of some new formulas that keep parts of `fit`."""
+        rescaled = find(fit.expr, "minmax")
+        inner = rescaled[0].args[0] if rescaled else fit.expr
+        sample = rescaling.undone(self.sample, inner) if rescaled else self.sample
+        options = forms(Skeleton(inner, self.descent.words))
+        best = min((Fit(e, sample).advance(iterations) for e in options), key=lambda f: f.loss)
+        return Fit(rescaling.around(best.advance(6).expr), self.sample) if rescaled else best
 
     def _through_logarithm(self, quantities: list[Expr]) -> Fit:
         """Factors and exponentials are a plain sum there, however wide their range."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import combinations_with_replacement, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +35,9 @@ class Screen:
         sizes = np.abs(fit.residual / fit.sample.units)
         target = fit.sample.target / fit.sample.units
         self.is_close = bool(np.median(sizes) < np.median(np.abs(target - np.median(target))) / 30)
-        self.has_exact_majority = bool(np.median(sizes) < sizes.mean() / 30)
+        floors = np.abs(fit.residual) / fit.sample.floor
+        is_at_floor = np.median(floors) < 1 and floors.max() > 10
+        self.has_exact_majority = bool(np.median(sizes) < sizes.mean() / 30 or is_at_floor)
 
     def attend_to_outliers(self) -> None:
         """Where most rows are explained, only a move that reaches the others can help."""
@@ -100,16 +103,60 @@ class Screen:
         columns, owners = _grid(x, links, slope != 0)
         if not owners:
             return []
+        columns, means, target, level = self._centred(slope, old, columns, shift=shift)
+        along, squares = columns @ target, np.vecdot(columns, columns)
+        slopes = finite(along / squares)
+        gains = slopes * along / (target @ target + 1e-300)
+        return _best_of_each(owners, gains, slopes, level - slopes * means)
+
+    def pair_replacements(
+        self, slope: Array, old: Array, inputs: Sequence[Array], links: Sequence[Link]
+    ) -> list[tuple[tuple[int, Match], tuple[int, Match]]]:
+        """As `replacements`, for sums of two links. Each comes with the position of its input."""
+        grids = [_grid(x, links, slope != 0) for x in inputs]
+        owners = [(at, *owner) for at, (_, own) in enumerate(grids) for owner in own]
+        if not owners:
+            return []
+        columns = np.vstack([each for each, own in grids if own])
+        columns, means, target, level = self._centred(slope, old, columns)
+        gram, along = columns @ columns.T, columns @ target
+        squares = gram.diagonal() * (1 + 1e-10)
+        # The weight of the row's link, beside that of the column.
+        slopes = finite(
+            (along[:, None] * squares - gram * along) / (np.outer(squares, squares) - gram**2)
+        )
+        gains = slopes * along[:, None] + slopes.T * along
+        # Huge weights that cancel only stand for a third curve.
+        gains[(np.abs(slopes) * squares[:, None] ** 0.5 > 3 * np.linalg.norm(target))] = 0
+        gains = np.minimum(gains, gains.T) * ~np.eye(len(gains), dtype=bool)
+
+        def match(own: int, other: int) -> tuple[int, Match]:
+            at, link, start = owners[own]
+            weight = slopes[own, other]
+            return at, Match(
+                gains[own, other], link, start, weight, level / 2 - weight * means[own]
+            )
+
+        starts = [i for i, each in enumerate(owners) if not i or each[:2] != owners[i - 1][:2]]
+        spans = [slice(*each) for each in pairwise([*starts, len(owners)])]
+        found = []
+        for rows, others in combinations_with_replacement(spans, 2):
+            block = gains[rows, others]
+            one, two = np.add(divmod(block.argmax(), block.shape[1]), (rows.start, others.start))
+            if gains[one, two] > 0:
+                found.append((match(one, two), match(two, one)))
+        return sorted(found, key=lambda pair: -pair[0][1].gain)
+
+    def _centred(
+        self, slope: Array, old: Array, columns: Array, *, shift: bool = True
+    ) -> tuple[Array, Array, Array, float]:
+        """Weighted columns and their means, and the same of what they are to stand in for."""
         scale = slope * self.weights
         target = finite(scale * old) + self.residual
         mass = scale @ scale + 1e-300
         means = columns @ (scale * scale) / mass * shift
         level = target @ scale / mass * shift
-        columns, target = (columns - means[:, None]) * scale, target - level * scale
-        along, squares = columns @ target, np.vecdot(columns, columns)
-        slopes = finite(along / squares)
-        gains = slopes * along / (target @ target + 1e-300)
-        return _best_of_each(owners, gains, slopes, level - slopes * means)
+        return (columns - means[:, None]) * scale, means, target - level * scale, level
 
     def _off_lists(self, residual: Array) -> Array:
         """Under min-max scaling, an error at either end of a list shifts the whole of it."""

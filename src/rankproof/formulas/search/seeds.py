@@ -6,7 +6,6 @@ import numpy as np
 
 from rankproof.formulas.expressions import Expr, call, param
 from rankproof.formulas.fitting import Fit, Sample
-from rankproof.formulas.measures import Array
 from rankproof.formulas.search.gates import best_condition, gate_quantities
 from rankproof.formulas.search.growth import multiplier
 from rankproof.formulas.search.vocabulary import Vocabulary, by_similarity
@@ -52,11 +51,15 @@ def is_rescaled(table: Table) -> bool:
     slack = (high - low) * 1e-6
     spans = [np.ptp(table.scores[rows]) >= high - low - slack for rows in lists[:200]]
     inside = (table.scores > low + slack) & (table.scores < high - slack)
+    spanning = np.mean(spans)
+    ties = [len(np.unique(table.scores[r[inside[r]]])) / max(inside[r].sum(), 1) for r in lists]
+    if np.mean(ties) < 0.7:  # A base with few values, whose ends tie as well.
+        return bool(spanning == 1 and (low, high) == (0, 1) and len(lists) > 3)
     ends_are_single = min((scores == end).sum() for end in (low, high)) <= 1.2 * len(varied)
     inside_differ = len(np.unique(table.scores[inside])) > 2 * max(map(len, table.groups))
     if len(lists) > 3 and not inside_differ:
         return False  # Every list has the same scores, which come from ranks.
-    return bool(np.mean(spans) > 0.9 and ends_are_single and (len(lists) > 1 or low == 0))
+    return bool(spanning > 0.9 and ends_are_single and (len(lists) > 1 or low == 0))
 
 
 def exponential(expr: Expr, sign: float) -> Expr:
@@ -87,14 +90,3 @@ def with_signs(sizes: Expr, words: Vocabulary) -> Iterator[Expr]:
         gate = multiplier(best_condition(flips, words)[1], -1.0)
         yield expr
         yield sum_of(times(terms_of(expr), 1.0, gate), outermost=True)
-
-
-def plateaus(scores: Array) -> Iterator[float]:
-    """Values that far more rows have than their neighbours do, as under a clamp."""
-    values, counts = np.unique(scores, return_counts=True)
-    if len(values) < 10:
-        return
-    for at in np.argsort(-counts)[:4].tolist():
-        around = np.delete(counts[max(at - 3, 0) : at + 4], min(at, 3))
-        if counts[at] >= 3 and counts[at] > 2.5 * around.max() + 2 * (around.max() > 1):
-            yield float(values[at])

@@ -74,6 +74,16 @@ def all_places(root: Expr) -> list[Place]:
     return [Place(root, None, None), *(Place(root, holder, at) for holder, at in places(root))]
 
 
+def surroundings(expr: Expr, factor: Expr) -> tuple[float, float]:
+    """`weight * factor + constant`, as the factor first occurs."""
+    for place in all_places(expr):
+        for weight, factors in place.terms:
+            if factor in factors:
+                rest = set(without(factors, factor))
+                return weight or 1.0, sum(w for w, own in place.terms if set(own) == rest)
+    return 1.0, 0.0
+
+
 class Sites:
     def __init__(self, root: Expr, trace: Trace) -> None:
         self._trace = trace

@@ -4,21 +4,23 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from rankproof.formulas.expressions import MEASURES, Expr, call, find, param
+from rankproof.formulas.expressions import Expr, call, find
 from rankproof.formulas.fitting import Effort, Fit
 from rankproof.formulas.measures import Array
 from rankproof.formulas.noise import Noise, assess
 from rankproof.formulas.precision import Precision, evident_precision
-from rankproof.formulas.search import exchanges, seeds
+from rankproof.formulas.search import clamps, exchanges, seeds
 from rankproof.formulas.search.restarts import Restarts
 from rankproof.formulas.search.screening import Screen
 from rankproof.formulas.table import Table
-from rankproof.formulas.terms import contrivances, factors_of, substitute, sum_of, terms_of, times
+from rankproof.formulas.terms import contrivances, sum_of, terms_of, times
 
 SAMPLE_ROWS = 500
 MOST_FREE_WEIGHTS = 2048
 _ROWS_PER_WEIGHT = 1.5
 _ADDED_ROWS = 120
+_FEWEST_OF_A_LIST = 13
+_MUCH_SHORTER = 20
 _ROUNDS = 4
 _MOST_STRAYS = 0.04
 _MOST_MISSTEPS = 0.2
@@ -39,27 +41,35 @@ class Solver:
     def solve(self, start: Expr | None = None) -> Expr:
         """`start` is a formula to go on from."""
         if seeds.is_rescaled(self.table):
-            self.rows = self._whole_lists()
+            self.rows = self._from_lists(self.table.groups, SAMPLE_ROWS)
             return self._mend(self._search(start or self._before_rescaling()))
-        levels = list(seeds.plateaus(self.table.scores))
+        levels = list(clamps.plateaus(self.table.scores))
         on_slope = ~np.isin(self.table.scores, levels)
         self.rows = self._spread(on_slope)[:SAMPLE_ROWS]
         expr = self._search(start)
         if levels:
-            families = _clamped(expr, levels), _with_clamped_base(expr, self.table.take(self.rows))
+            families = (
+                clamps.of_score(expr, levels),
+                clamps.of_inputs(expr, self.table.take(self.rows)),
+            )
             self.rows = np.union1d(self.rows, self._spread(~on_slope)[: len(self.rows) // 3 + 3])
             expr = self._best_clamp(families)
         return self._mend(expr)
 
     def _best_clamp(self, families: Iterable[Iterator[Expr]]) -> Expr:
-        """Descend from the best of each family in turn, until one explains the sample."""
-        search, ends = self._restarts(self.rows), []
+        """Descend from the best of each family, until one explains the sample."""
+        search, starts, ends = self._restarts(self.rows), [], []
         for family in families:
             trials = [Fit(e, search.sample, search.sample.trust(e)).advance(4) for e in family]
-            if trials:
-                ends.append(search.descend(min(trials, key=lambda trial: trial.length).expr))
-                if not search.descent.misses(ends[-1]).any():
-                    return ends[-1].expr
+            starts += sorted(trials, key=lambda trial: trial.length)[:1]
+        # A decay that ends at 0 passes for a clamp of the score, until the rest is negative.
+        starts.sort(
+            key=lambda fit: not _stops_a_field(fit.expr) or search.descent.misses(fit).any()
+        )
+        for start in starts:
+            ends.append(search.descend(start.expr))
+            if not search.descent.misses(ends[-1]).any():
+                return ends[-1].expr
         return min(ends, key=lambda fit: fit.length).expr
 
     def _restarts(self, rows: Array, *, fits_lists: bool = False) -> Restarts:
@@ -83,11 +93,9 @@ class Solver:
             if is_sharp and find(fit.expr, "round") and noise.missed.mean() < _MOST_MISSTEPS:
                 return fit.expr  # The rows that it misses are a step off, which isn't settled here.
             if best is None or fit.length < best.length - 1:
+                is_news = best is None or attempt <= 2 or fit.length < best.length - _MUCH_SHORTER
                 best = fit
-                weighted = (
-                    None if attempt > 2 or fits_lists else self._with_free_weights(fit, noise)
-                )
-                if weighted is not None:
+                if is_news and (weighted := self._with_free_weights(fit, noise, fits_lists)):
                     return weighted
             # Noise or stray rows are believed only once the likeliest other causes have failed.
             has_tried_enough = attempt >= (1 if fit.cost < 60 else 4)
@@ -123,24 +131,29 @@ class Solver:
             missed[self.rows] = False
             if noise.precision is None or not missed.any():
                 break
-            rows = np.union1d(self.rows, self._spread(missed)[:_ADDED_ROWS])
+            added = self._spread(missed)[:_ADDED_ROWS]
+            if find(expr, "minmax"):
+                lists = [rows for rows in self.table.groups if missed[rows].any()]
+                added = self._from_lists(lists, _ADDED_ROWS)
+            rows = np.union1d(self.rows, added)
             mended = self._restarts(rows).descend(expr).expr
             if assess(mended, self.table).missed.sum() >= noise.missed.sum():
                 break
             expr, self.rows = mended, rows
         return expr
 
-    def _with_free_weights(self, fit: Fit, noise: Noise) -> Expr | None:
+    def _with_free_weights(self, fit: Fit, noise: Noise, fits_lists: bool) -> Expr | None:
         """A weight for each dimension takes many rows, so it is left for when little else works."""
         dim = self.table.dim
-        if dim > min(len(self.table) / _ROWS_PER_WEIGHT, MOST_FREE_WEIGHTS):
-            return None
-        if find(fit.expr, "minmax") or self.effort.left <= 0:
+        if (find(fit.expr, "minmax") and not fits_lists) or self.effort.left <= 0:
             return None
         if noise.precision and noise.precision.quantisation < _FAINT_NOISE:
             return None
-        rows = np.union1d(self.rows, self._order[: (8 if self._precision.step else 3) * dim])
-        search = self._restarts(rows)
+        more = self._order[: (8 if self._precision.step else 3) * dim]
+        rows = self.rows if fits_lists else np.union1d(self.rows, more)
+        if dim > min(len(rows) / _ROWS_PER_WEIGHT, MOST_FREE_WEIGHTS):
+            return None
+        search = self._restarts(rows, fits_lists=fits_lists)
         wider = Fit(fit.expr, search.sample).advance(10)
         options = list(exchanges.free_weights(Screen(wider)))[:4]
         trials = [Fit(expr, search.sample).advance(2) for expr in options]
@@ -163,39 +176,23 @@ class Solver:
         turns[by_list] = np.arange(len(rows)) - np.searchsorted(lists, lists)
         return rows[np.argsort(turns, kind="stable")]
 
-    def _whole_lists(self) -> Array:
+    def _from_lists(self, lists: list[Array], count: int) -> Array:
         """A sample that keeps the two ends of each list, on which its other scores depend."""
         chosen = []
-        most = max(20, SAMPLE_ROWS // len(self.table.groups))
-        for rows in self.table.groups:
+        most = max(_FEWEST_OF_A_LIST, count // len(lists))
+        for rows in lists:
             ordered = rows[np.argsort(self.table.scores[rows])]
             kept = np.linspace(0, len(rows) - 1, min(len(rows), most)).astype(int)
             chosen += ordered[kept].tolist()
-            if len(chosen) >= SAMPLE_ROWS:
+            if len(chosen) >= count:
                 break
         return np.array(chosen)
+
+
+def _stops_a_field(expr: Expr) -> bool:
+    return any(clamp.args[0].op == "field" for clamp in find(expr, "min", "max"))
 
 
 def is_suspect(expr: Expr, precision: Precision) -> bool:
     """Enough curves approximate anything to the precision of rounded or float32 scores."""
     return precision != Precision() and contrivances(expr) > 1
-
-
-def _with_clamped_base(expr: Expr, on_slope: Table) -> Iterator[Expr]:
-    """A gate turns one clamp into several plateaus. The base stops where the other rows end."""
-    for base in factors_of(expr):
-        if base.op in MEASURES and len(on_slope):
-            x = on_slope.evaluate(base)
-            for op, limit in ("max", x.min()), ("min", x.max()):
-                yield substitute(expr, base, [(1.0, (call(op, base, param(limit)),))])
-
-
-def _clamped(expr: Expr, levels: list[float]) -> Iterator[Expr]:
-    yield expr
-    limits = [(op, level) for op in ("max", "min") for level in levels]
-    pairs = [[("max", low), ("min", high)] for low in levels for high in levels if low < high]
-    for chosen in [[limit] for limit in limits] + pairs:
-        clamped = sum_of(terms_of(expr))
-        for op, level in chosen:
-            clamped = call(op, clamped, param(level))
-        yield sum_of([(1.0, (clamped,))], outermost=True)

@@ -5,9 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from rankproof.formulas.expressions import Expr, call, find, replace
+from rankproof.formulas.fitting import Fit
 from rankproof.formulas.measures import Array
 from rankproof.formulas.search.screening import Screen
 from rankproof.formulas.search.sites import Sites
+from rankproof.formulas.table import Table
+from rankproof.formulas.tape import Trace, finite
 from rankproof.formulas.terms import sum_of, times
 
 _ROWS = 300
@@ -31,6 +34,21 @@ def staircases(screen: Screen, sites: Sites) -> Iterator[Expr]:
             steps = sum_of([*times([*site.inner, (level, ())], 1 / step), (phase, ())])
             fixed = replace(steps, {p: Expr("const", value=p.value) for p in find(steps, "param")})
             yield site.replaced([(step, (call("round", fixed, 0),)), (-phase * step - level, ())])
+
+
+def steps_off(expr: Expr, stairs: Expr, table: Table) -> tuple[Array, Array]:
+    """By how many steps of `stairs` each row is missed, and what one step does to its score."""
+    trace = Trace(expr, table)
+    rise = trace.slope(stairs) * 10.0 ** -stairs.args[1].value
+    return (table.scores - trace.value(expr)) / rise, rise
+
+
+def without_missteps(fit: Fit) -> Array:
+    """The residual, less whole steps. Only the constants within a rounding can mend those."""
+    for stairs in find(fit.expr, "round")[:1]:
+        off, rise = steps_off(fit.expr, stairs, fit.sample.table)
+        return fit.residual - finite(np.rint(off).clip(-1, 1) * rise)
+    return fit.residual
 
 
 def _sawtooth(x: Array, errors: Array) -> tuple[float, float] | None:
