@@ -149,10 +149,46 @@ def test_sparse_vectors_that_mostly_tie_at_zero(tuned, metric, threshold):
     random = np.random.default_rng(0)
     vectors = random.standard_normal((310, 48))
     # Some queries just fit the list of their non-zero places, and some just don't.
-    vectors *= vectors.argsort() < random.choice([1, 2, 6, 7], (310, 1))
+    vectors *= vectors.argsort() < random.choice([1, 2, 12, 13], (310, 1))
     ids = [f"id{number}" for number in random.permutation(300)]
     index = rp.Index(vectors[:300], ids, metric)
     assert_matches_reference(index, ids, vectors[:300], vectors[300:], 100, threshold)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "dot"])
+@pytest.mark.parametrize("name", [None, str, lambda row: -row])
+@pytest.mark.parametrize("threads", [1, 3])
+def test_ties_at_zero_follow_ids_filters_buckets_and_writes(tuned, metric, name, threads):
+    vectors, queries = draw("sparse", 1, 3000, 200, 4, np.float32)
+    ids = [name(row) if name else row for row in range(3000)]
+    index = rp.Index(vectors, name and ids, metric, threads=threads)
+    random = np.random.default_rng(0)
+    for _ in range(2):
+        for size, buckets in (3000, None), (3000, 2), (1500, None), (120, None), (120, 3):
+            rows = random.choice(3000, size, replace=False)
+            allowed = [ids[row] for row in rows] if size < 3000 else None
+            request = Request(metric, 80, None, buckets)
+            due = [best_rows(vectors, ids, query, rows, request) for query in queries]
+            assert any(hits[-1][1] == 0 for hits in due)
+            assert index.search(queries[0], 80, buckets=buckets, allowed=allowed) == due[0]
+            assert index.search_many(queries, 80, buckets=buckets, allowed=allowed) == due
+        vectors[:400] = vectors[:400][::-1]
+        index.upsert(zip(ids[:400], vectors[:400], strict=True))
+
+
+@every_metric
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_narrow_filter_on_hard_families(tuned, family, metric):
+    vectors, queries = draw(family, 3, 800, 19, 3)
+    index, rows = rp.Index(vectors, metric=metric), np.arange(0, 800, 20)
+    for query, k in zip(queries, (1, 7, 50), strict=True):
+        scores = exact_scores(query, vectors[rows], metric)
+        best = reference.rank(scores, rows.tolist(), Request(metric, k))
+        if np.isfinite([scores[at] for at in best]).all():
+            assert index.search(query, k, allowed=rows) == [(rows[at], scores[at]) for at in best]
+        else:
+            with pytest.raises(rp.InvalidInput, match="beyond the largest float64"):
+                index.search(query, k, allowed=rows)
 
 
 @every_metric

@@ -163,7 +163,7 @@ def test_a_large_index_finds_a_bad_row_anywhere(bad):
         rp.Index(vectors)
 
 
-@pytest.mark.parametrize("family", ["gaussian", "near duplicates", "duplicates"])
+@pytest.mark.parametrize("family", ["gaussian", "near duplicates", "duplicates", "sparse"])
 def test_peak_memory_is_within_the_stated_limit(family):
     vectors, queries = draw(family, 0, 40_000, 256, 12, np.float32)
     rp.Index(vectors[:10_000]).search(queries[0])  # Loads the kernels.

@@ -42,7 +42,7 @@ class Codes:
         terms = encoding.FIRST_HEAVY + len(frame.heavy) + len(frame.directions)
         # Both at once would take too much memory.
         has_finer = dim >= _FINER_FROM and not len(frame.directions)
-        self._depths = words, terms, padded // WIDTH if has_finer else 0
+        self._depths = words, terms, has_finer * padded // WIDTH, frame.is_sparse * dim
         self._allocate(capacity)
         self.spread = frame.spread
         self.row_bytes = 4 * (words + terms)
@@ -50,10 +50,11 @@ class Codes:
         self._last_filter: tuple[Rows | None, Any] = None, None
 
     def _allocate(self, capacity: int) -> None:
-        words, terms, finer = self._depths
+        words, terms, finer, occupied = self._depths
         self.words = _panels(capacity, words, np.int32)
         self.terms = _panels(capacity, terms, np.float32)
         self.finer = np.zeros((len(self.words) * PANEL, finer), np.int32)
+        self.occupied = np.zeros((len(self.words), occupied), np.int64)
 
     def bit_set(self, rows: Rows) -> Rows:
         """A word for each panel, with a bit for each of `rows`. The last one is remembered."""
@@ -80,8 +81,8 @@ class Codes:
                 new[: len(old)] = old
         self._encode(vectors, rows)
 
-    def _arrays(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
-        return self.words, self.terms, self.finer
+    def _arrays(self) -> tuple[NDArray[Any], ...]:
+        return self.words, self.terms, self.finer, self.occupied
 
     def _encode(self, vectors: Matrix, rows: Rows) -> int:
         return encoding.encode_items(read_only(vectors), rows, self.coding, *self._arrays())

@@ -32,6 +32,8 @@ class Frame(NamedTuple):
     tight cluster apart would otherwise be lost beside the distances between the clusters."""
     spread: float
     """The standard deviation of the cosine between what is left of two items."""
+    is_sparse: bool
+    """Whether many pairs may score 0 for want of a shared dimension."""
 
 
 def sample_of(vectors: Matrix) -> Matrix:
@@ -56,9 +58,10 @@ def fit_frame(vectors: Matrix, metric: Metric) -> Frame:
         typical = int(np.sort(exponents)[len(exponents) // 2])
         exponent = min(max(typical, -1000), 1000)
         sample = sample[exponents <= typical + 4] * 2.0**-exponent
+    is_sparse = metric != "l2" and 4 * int(np.count_nonzero(sample)) <= sample.size
     origin, spread = sample.mean(axis=0), sample.std(axis=0)
     if dim <= _FEW_DIMENSIONS:
-        return Frame(exponent, origin, np.arange(dim), np.empty((0, dim)), 1.0)
+        return Frame(exponent, origin, np.arange(dim), np.empty((0, dim)), 1.0, is_sparse)
     widest = np.argsort(-spread)[: min(max(dim // 24, 2), 16) + 1]
     heavy = widest[spread[widest] > 2.5 * spread[widest[-1]]]
     rest = sample[:128] - origin
@@ -72,7 +75,7 @@ def fit_frame(vectors: Matrix, metric: Metric) -> Frame:
     units = unit_rows(some[some.any(axis=1)])
     cosines = np.vecdot(units[:, np.newaxis], units)[np.triu_indices(len(units), 1)]
     spread = float(cosines.std()) if len(cosines) > 1 else 1.0
-    return Frame(exponent, origin, heavy, directions, spread)
+    return Frame(exponent, origin, heavy, directions, spread, is_sparse)
 
 
 def _main_directions(sample: Matrix, most: int) -> NDArray[np.float64]:

@@ -79,6 +79,7 @@ class _Pass:
             codes.words,
             codes.terms,
             codes.finer,
+            codes.occupied,
             _NO_INTEGERS if scope.id_ranks is None else scope.id_ranks,
             eligible,
             self._listed,

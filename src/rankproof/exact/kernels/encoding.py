@@ -29,6 +29,7 @@ from rankproof.exact.kernels.lanes import (
     where_less,
     zeros,
 )
+from rankproof.exact.kernels.sparse import mark_occupied
 from rankproof.exact.kernels.tile import DIGIT_RATIO, PANEL
 
 COSINE, DOT, L2 = range(3)
@@ -54,7 +55,13 @@ class Coding(NamedTuple):
 
 @kernel
 def encode_items(
-    vectors: Array, rows: Array, coding: Any, codes: Array, terms: Array, finer: Array
+    vectors: Array,
+    rows: Array,
+    coding: Any,
+    codes: Array,
+    terms: Array,
+    finer: Array,
+    occupied: Array,
 ) -> int:
     """Encode some rows into their panels. Returns how many of them got no finite bound."""
     frame = Coding(*coding)
@@ -70,6 +77,7 @@ def encode_items(
         _describe(centred, squares, bias, frame, variable(ITEM_LEVELS), 4 * len(words), own)
         _quantise(centred, np.float64(own[SCALE]), frame.item_offset, words, own)
         encode_finer(centred, np.float64(own[SCALE]), finer[row])
+        mark_occupied(vectors[row], row % PANEL, occupied[row // PANEL])
         if not squares <= _LONGEST**2:
             own[LENGTH] = np.inf
             unbounded += 1

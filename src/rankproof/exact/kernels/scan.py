@@ -14,8 +14,18 @@ from rankproof.exact.kernels.cuts import merit_to_tie
 from rankproof.exact.kernels.encoding import L2, Coding, encode_query, lower_bound
 from rankproof.exact.kernels.lanes import WIDTH, Array, lowest_bit, take_next
 from rankproof.exact.kernels.selection import Order
-from rankproof.exact.kernels.tile import PANEL, TILE_ROWS, tile
-from rankproof.exact.kernels.waiting import Items, Job, find_support, raise_cut, shorten, use_lowers
+from rankproof.exact.kernels.sparse import find_support, overlapping
+from rankproof.exact.kernels.tile import PANEL, TILE_ROWS, present_in, tile
+from rankproof.exact.kernels.waiting import (
+    Items,
+    Job,
+    add_disjoint,
+    bound_listed,
+    enlist,
+    raise_cut,
+    shorten,
+    use_lowers,
+)
 
 STATE = np.dtype(
     [(name, np.float64) for name in ("constant", "slack", "factor", "coded_length")]
@@ -32,6 +42,7 @@ def scan(
     codes: Array,
     terms: Array,
     finer: Array,
+    occupied: Array,
     id_ranks: Array,
     eligible: Array,
     listed: Array,
@@ -70,7 +81,8 @@ def scan(
     masks = np.empty(TILE_ROWS, np.int64)
     centred = np.empty(len(frame.origin))
     coded = np.empty((count, WIDTH * finer.shape[1]))
-    supports = np.empty((count, queries.shape[1] // 8), np.int32)
+    supports = np.empty((count, occupied.shape[1] // 4), np.int32)
+    bests = np.empty(len(listed))
 
     for query in range(count):
         state = states[query]
@@ -84,7 +96,7 @@ def scan(
             weights[query],
             state,
         )
-        state.support = find_support(queries[query], frame.metric, supports[query])
+        state.support = find_support(queries[query], supports[query])
         state.kth_lower = -np.inf
         state.cut = merit_to_tie(threshold, frame.metric, 0.0, state)
         if len(kth_scores):
@@ -92,8 +104,8 @@ def scan(
         cuts[query] = state.cut
 
     _sweep(
-        Items(vectors, terms, finer), frame.path, TILE_ROWS // digits, codes, order, eligible,
-        listed, queries, coded, supports, k, threshold, cursor, backwards,
+        Items(vectors, terms, finer, occupied, eligible), frame.path, TILE_ROWS // digits, codes,
+        order, listed, bests, queries, coded, supports, k, threshold, cursor, backwards,
         (words, weights, cuts, uppers, masks),
         (states, waiting_rows, waiting_uppers, lowers, hit_rows, hit_scores),
     )  # fmt: skip
@@ -117,8 +129,8 @@ def _sweep(
     full_height: int,
     codes: Array,
     order: Order,
-    eligible: Array,
     listed: Array,
+    bests: Array,
     queries: Array,
     coded: Array,
     supports: Array,
@@ -150,9 +162,7 @@ def _sweep(
             break
         start = stripe * (stripes - 1 - taken if backwards else taken)
         for panel in range(start, min(start + stripe, panels)):
-            present = eligible[panel] if len(eligible) else -1
-            if len(vectors) - panel * PANEL < PANEL:
-                present &= (1 << len(vectors) % PANEL) - 1
+            present = present_in(panel, len(vectors), items.eligible)
             first = turn = 0
             while present and first < count:
                 height = full_height if count - first > 1 else 1
@@ -163,6 +173,7 @@ def _sweep(
                     if not mask:
                         continue
                     state = states[query]
+                    mask &= overlapping(items.occupied[panel], supports[query, : state.support])
                     waiting, known = state.waiting, state.lowers
                     while mask:
                         item = lowest_bit(mask)
@@ -183,9 +194,13 @@ def _sweep(
                 first, turn = first + height, turn + 1
 
     for query in range(count):
-        use_lowers(states[query], lowers[query], k, order)
-        for position in range(len(listed)):
-            waiting_rows[query, position] = listed[position]
-            waiting_uppers[query, position] = np.inf
-        states[query].waiting += len(listed)
-        shorten(job(query), variable(0), items, threshold, order)
+        own, least = job(query), 0.0
+        use_lowers(own.state, lowers[query], k, order)
+        if len(listed):
+            least = bound_listed(own, listed, bests, vectors, order.metric)
+        for turn in range(2 if len(listed) else 1):  # The k likeliest rule out most of the others.
+            enlist(own, listed, bests, least, turn == 0, threshold, order)
+            shorten(own, variable(0), items, threshold, order)
+        # Of the threads that share the cursor, just one takes the number after the last stripe.
+        if own.state.support and taken == stripes and not len(listed):
+            add_disjoint(own, items, threshold, order)

@@ -14,8 +14,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from rankproof.exact.kernels.compiling import inline
 from rankproof.exact.kernels.cpus import AVAILABLE, CpuPath, as_byte_vector
-from rankproof.exact.kernels.lanes import I32, I64, broadcast, call, emit_prefetch, vector_at
+from rankproof.exact.kernels.lanes import I32, I64, Array, broadcast, call, emit_prefetch, vector_at
 
 PANEL = 64
 TILE_ROWS = 6
@@ -23,6 +24,13 @@ DIGIT_RATIO = 128
 _SHAPES = (1, 2), (TILE_ROWS // 2, 2), (TILE_ROWS, 1)  # (queries, digits)
 _WORDS_PER_CACHE_LINE = 16
 _LINES_AHEAD = 64
+
+
+@inline
+def present_in(panel: int, count: int, eligible: Array) -> int:
+    """A bit for each place in a panel that holds one of `count` items, and an eligible one."""
+    present = eligible[panel] if len(eligible) else -1
+    return present & ((1 << count % PANEL) - 1) if count - panel * PANEL < PANEL else present
 
 
 class _Emitter:

@@ -7,18 +7,22 @@ import numpy as np
 from rankproof.exact.kernels.compiling import inline, routine
 from rankproof.exact.kernels.cuts import merit_to_tie, score_at_least
 from rankproof.exact.kernels.encoding import L2, finer_upper
-from rankproof.exact.kernels.lanes import Array
+from rankproof.exact.kernels.lanes import Array, lowest_bit
 from rankproof.exact.kernels.scoring import best_possible, exact_score, plain_sums, query_length
 from rankproof.exact.kernels.selection import Hits, Order, ranks_before, reached_by, sort_best_first
-from rankproof.exact.kernels.tile import PANEL
+from rankproof.exact.kernels.sparse import overlapping
+from rankproof.exact.kernels.tile import PANEL, present_in
 
 _ELEMENTS_AHEAD = 512
+_LARGEST_FLOAT32 = 2.0**126
 
 
 class Items(NamedTuple):
     vectors: Array
     terms: Array
     finer: Array
+    occupied: Array
+    eligible: Array
 
 
 class Job(NamedTuple):
@@ -28,7 +32,7 @@ class Job(NamedTuple):
     coded: Array
     """What `finer_upper` needs of the query. Empty if the items have no finer bits."""
     support: Array
-    """Where a sparse query is not zero. Empty for any other, and under l2."""
+    """Where a sparse query is not zero. Empty unless the items are sparse too."""
     state: Any
     waiting_rows: Array
     waiting_uppers: Array
@@ -98,8 +102,7 @@ def _drop_by_finer_bits(job: Job, items: Items) -> None:
 
 @routine
 def _score_first(job: Job, count: int, items: Items, threshold: float, order: Order) -> None:
-    state, k, (scores, rows), metric = job.state, job.k, job.hits, order.metric
-    vectors = items.vectors
+    state, k, vectors, metric = job.state, job.k, items.vectors, order.metric
     length, ahead = query_length(job.query), _ELEMENTS_AHEAD // len(job.query) + 1
     for position in range(count):
         row, upper = job.waiting_rows[position], job.waiting_uppers[position]
@@ -108,7 +111,7 @@ def _score_first(job: Job, count: int, items: Items, threshold: float, order: Or
             continue
         vector = vectors[row]
         upcoming = vectors[job.waiting_rows[min(position + ahead, count - 1)]]
-        if _is_disjoint(job.support, vector):
+        if not overlapping(items.occupied[row // PANEL], job.support) >> row % PANEL & 1:
             score = 0.0
         else:
             is_certain = state.ranked < k and threshold == -np.inf
@@ -119,35 +122,69 @@ def _score_first(job: Job, count: int, items: Items, threshold: float, order: Or
                     continue
             score = exact_score(job.query, length, vector, sums[1], upcoming, metric)
             score = -score if metric == L2 else score
-        if _is_out(job, score, row, threshold, order):
-            continue
-        scores[state.hits], rows[state.hits] = score, row
-        state.hits += 1
-        if state.hits == len(rows):
-            _rank_hits(job, order)
+        if not _is_out(job, score, row, threshold, order):
+            _add_hit(job, score, row, order)
     _rank_hits(job, order)
 
 
 @routine
-def find_support(query: Array, metric: int, support: Array) -> int:
-    """List where `query` is not zero, and return how many places that is if they all fit."""
-    count = 0
-    for position in range(0 if metric == L2 else len(query)):
-        if query[position]:
-            if count == len(support):
-                return 0
-            support[count] = position
-            count += 1
-    return count
+def bound_listed(job: Job, listed: Array, bests: Array, vectors: Array, metric: int) -> float:
+    """Bound a few rows from their floats, and return a bound that about k of them reach."""
+    count, dim = len(listed), len(job.query)
+    length, ahead = query_length(job.query), _ELEMENTS_AHEAD // dim + 1
+    for position in range(count):
+        upcoming = vectors[listed[min(position + ahead, count - 1)]]
+        product, squares = plain_sums(job.query, vectors[listed[position]], upcoming, metric)
+        bests[position] = best = best_possible(product, squares, length, dim, metric)
+        job.waiting_uppers[position] = best if abs(best) < _LARGEST_FLOAT32 else 0.0
+    return reached_by(job.waiting_uppers[:count], job.k)
+
+
+@routine
+def enlist(
+    job: Job,
+    listed: Array,
+    bests: Array,
+    least: float,
+    likeliest: bool,
+    threshold: float,
+    order: Order,
+) -> None:
+    """Let the listed rows on one side of `least` wait, if they can still be hits."""
+    for position in range(len(listed)):
+        best, row, at = bests[position], listed[position], job.state.waiting
+        if (np.float32(best) >= least) == likeliest and not _is_out(
+            job, best, row, threshold, order
+        ):
+            job.waiting_rows[at], job.waiting_uppers[at] = row, np.inf
+            job.state.waiting += 1
+
+
+@routine
+def add_disjoint(job: Job, items: Items, threshold: float, order: Order) -> None:
+    """Take in the items that share no dimension with a sparse query, and so tie at 0."""
+    if threshold > 0 or job.state.cut > merit_to_tie(0.0, order.metric, order.buckets, job.state):
+        return
+    for panel in range((len(items.vectors) + PANEL - 1) // PANEL):
+        mask = present_in(panel, len(items.vectors), items.eligible)
+        mask &= ~overlapping(items.occupied[panel], job.support)
+        while mask:
+            row = panel * PANEL + lowest_bit(mask)
+            mask &= mask - 1
+            if not _is_out(job, 0.0, row, threshold, order):
+                _add_hit(job, 0.0, row, order)
+            elif not len(order.id_ranks):  # All that follow have greater ids.
+                return _rank_hits(job, order)
+    return _rank_hits(job, order)
 
 
 @inline
-def _is_disjoint(support: Array, vector: Array) -> bool:
-    """Among sparse vectors most pairs tie at zero, and no bound can tell those apart."""
-    for position in support:
-        if vector[position]:
-            return False
-    return len(support) > 0
+def _add_hit(job: Job, score: float, row: int, order: Order) -> None:
+    state, (scores, rows) = job.state, job.hits
+    scores[state.hits], rows[state.hits] = score, row
+    state.hits += 1
+    if state.hits == len(rows):
+        _rank_hits(job, order)
 
 
 @inline
