@@ -37,6 +37,14 @@ def faiss_flat(vectors, metric):
     )[1]
 
 
+def least(costs, k):
+    """The positions of the k least of one query's costs, in order."""
+    if k == 1:
+        return costs.argmin(keepdims=True)
+    best = costs.argpartition(k - 1)[:k]
+    return best[costs[best].argsort()]
+
+
 def numpy_blas(vectors, metric):
     """A matrix product and a partial sort. It searches the caller's array, without a copy."""
     vectors = np.asarray(vectors, np.float32)
@@ -45,16 +53,24 @@ def numpy_blas(vectors, metric):
         metric
     ]()
 
-    def search_batch(queries, k):
+    def costs_of(queries):
         costs = -queries @ vectors.T
         if metric == "cosine":
             costs *= per_item
         elif metric == "l2":
             costs += per_item
+        return costs
+
+    def search_batch(queries, k):
+        costs = costs_of(queries)
+        if k == 1:
+            return costs.argmin(axis=1)[:, None]
         best = costs.argpartition(k - 1, axis=1)[:, :k]
         return np.take_along_axis(best, np.take_along_axis(costs, best, 1).argsort(axis=1), 1)
 
     def search(queries, k):
+        if len(queries) == 1:
+            return least(costs_of(queries[0]), k)[None]
         step = min(250, 250_000_000 // len(vectors))  # At most 3 GB of scores and positions.
         batches = (queries[at : at + step] for at in range(0, len(queries), step))
         return np.concatenate([search_batch(batch, k) for batch in batches])

@@ -86,7 +86,7 @@ def _requests(count, dim=192):
         "200 queries, string ids",
         compared(lambda: named.search_many(queries), lambda: flat.search(queries, 10)),
     )
-    for share in 100, 2:
+    for share in 1000, 100, 2:
         allowed = np.arange(0, count, share)
 
         def selected(allowed=allowed):
@@ -94,10 +94,10 @@ def _requests(count, dim=192):
             return flat.search(queries[:1], 10, params=only)
 
         def gathered(allowed=allowed):
-            return peers.numpy_blas(vectors[allowed], "dot")(queries[:1], 10)
+            return allowed[peers.least(vectors.take(allowed, 0) @ -queries[0], 10)]
 
         ours = partial(index.search, queries[0], allowed=allowed)
-        yield f"1 query, {100 // share}% allowed", compared(ours, selected, gathered)
+        yield f"1 query, {100 / share:g}% allowed", compared(ours, selected, gathered)
     for dtype in "float16", "float64", "int8":
         typed = (vectors * 20).astype(dtype)
         jobs = (
@@ -136,6 +136,11 @@ def hostile():
     def clusters(vectors, count, spread):
         return vectors[np.arange(len(vectors)) % count] + np.float32(spread) * vectors
 
+    def opposed(vectors):
+        sizes = abs(vectors) * (vectors.argsort() < 2)
+        sizes[-BATCH:] *= -1
+        return sizes
+
     families = {
         "ordinary": lambda vectors: vectors,
         "three outlier dimensions": lambda vectors: vectors * np.float32([100] * 3 + [1] * 253),
@@ -146,6 +151,7 @@ def hostile():
         "near-duplicates of two vectors": partial(clusters, count=2, spread=1e-4),
         "copies of 20 vectors": partial(clusters, count=20, spread=0),
         "two non-zero elements": lambda vectors: vectors * (vectors.argsort() < 2),
+        "the same, with no item above 0": opposed,
     }
     sizes = "20,000 items", "200,000 items"
     print_header("200 queries, dimension 256", *sizes, "Peak memory", "Faiss's recall")
