@@ -3,10 +3,17 @@ import pytest
 
 import rankproof as rp
 from rankproof.contract import reference
+from rankproof.exact import pair_scores
 
 
 def bits(hits):
     return [(hit.id, hit.score.hex()) for hit in hits]
+
+
+def best_rows(vectors, ids, query, rows, request):
+    scores = pair_scores(query[np.newaxis], vectors, 0 * rows, rows, request.metric).tolist()
+    names = [ids[row] for row in rows]
+    return [(names[at], scores[at]) for at in reference.rank(scores, names, request)]
 
 
 def assert_matches_reference(index, ids, vectors, queries, k, threshold=None, buckets=None):

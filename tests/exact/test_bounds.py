@@ -7,42 +7,14 @@ import numpy as np
 import pytest
 from numba import njit
 
-from rankproof.contract import METRICS, direction, reference
+from rankproof.contract import METRICS, direction
 from rankproof.exact.codes import Codes
 from rankproof.exact.frame import fit_frame
-from rankproof.exact.kernels import cuts, encoding, scan, scoring
-from rankproof.exact.kernels.tile import PANEL, TILE_ROWS, tile
+from rankproof.exact.kernels import encoding, scoring
+from rankproof.exact.kernels.workspace import STATE
 from rankproof.exact.plain import PlainScorer
 from tests.exact.data import FAMILIES, ORDINARY, draw
-
-
-@njit
-def bounds_of(query, coding, codes, terms, height):
-    """What the scan would compute for one panel: upper and lower merits, and the query's state."""
-    frame = encoding.Coding(*coding)
-    words = np.zeros((TILE_ROWS, 2, len(codes) + 1), np.int32)
-    weights = np.zeros((TILE_ROWS, len(terms)), np.float32)
-    uppers = np.zeros((TILE_ROWS, PANEL), np.float32)
-    states = np.zeros(1, scan.STATE)
-    digits, centred = 1 if height == TILE_ROWS else 2, np.empty(len(frame.origin))
-    encoding.encode_query(
-        query, frame, digits, centred, centred[:0], words[0], weights[0], states[0]
-    )
-    scratch = np.zeros(TILE_ROWS, np.float32), uppers, np.zeros(TILE_ROWS, np.int64)
-    tile(
-        frame.path, 0, height, 0, (codes, terms, words, weights, scratch[0], scratch[1], scratch[2])
-    )
-    lowers = np.empty(PANEL, np.float32)
-    for item in range(PANEL):
-        lowers[item] = encoding.lower_bound(uppers[0, item], terms[:, item], weights[0])
-    return uppers[0], lowers, states
-
-
-@njit
-def translate(lower, score, metric, states):
-    return cuts.score_at_least(lower, metric, states[0]), cuts.merit_to_tie(
-        score, metric, 0.0, states[0]
-    )
+from tests.exact.merits import bounds_of, signed_scores, translate
 
 
 @njit
@@ -51,17 +23,11 @@ def best_possible(query, vector, metric):
     return scoring.best_possible(product, squares, scoring.query_length(query), len(query), metric)
 
 
-def signed_scores(query, vectors, metric):
-    query = reference.exact(query.tolist())
-    scores = [reference.score(metric, query, reference.exact(row)) for row in vectors.tolist()]
-    return direction(metric) * np.array(scores)
-
-
-def intervals(vectors, query, metric, height):
+def intervals(vectors, query, metric, shape):
     """Per item: its true score, the least score claimed for it, its upper merit and its cut."""
     codes = Codes(vectors, metric, len(vectors))
     codes.encode_all(vectors, 1)
-    uppers, lowers, states = bounds_of(query, codes.coding, codes.words[0], codes.terms[0], height)
+    uppers, lowers, states = bounds_of(query, codes.coding, codes.panels, shape)
     for score, upper, lower in zip(
         signed_scores(query, vectors, metric), uppers, lowers, strict=False
     ):
@@ -72,10 +38,19 @@ def intervals(vectors, query, metric, height):
 @pytest.mark.parametrize("metric", METRICS)
 def test_the_8_bit_interval_holds_the_true_score(each_cpu, metric):
     for seed, family in enumerate(FAMILIES):
-        for dim, height in (1, 1), (5, 6), (9, 1), (12, 6), (20, 3), (37, 6):
+        for dim, *shape in (
+            (1, 1, 2),
+            (2, 0, 1),
+            (5, 6, 1),
+            (8, 0, 2),
+            (9, 1, 2),
+            (12, 1, 1),
+            (20, 3, 2),
+            (37, 6, 1),
+        ):
             vectors, queries = draw(family, seed, 40, dim, 2)
             for query in queries:
-                for score, least, upper, cut in intervals(vectors, query, metric, height):
+                for score, least, upper, cut in intervals(vectors, query, metric, tuple(shape)):
                     assert least <= score, (family, dim)
                     assert upper >= cut, (family, dim)
 
@@ -90,19 +65,18 @@ def test_the_interval_is_nearly_reached_when_the_query_lies_along_the_residual(t
     vectors = item[np.newaxis]
     codes = Codes(0 * vectors, "dot", 1)  # A frame that changes nothing.
     codes.encode_all(vectors, 1)
-    uppers, lowers, _ = bounds_of(query, codes.coding, codes.words[0], codes.terms[0], 1)
+    uppers, lowers, _ = bounds_of(query, codes.coding, codes.panels, (1, 2))
     merit = query @ item / np.linalg.norm(query)
     assert lowers[0] <= merit <= uppers[0]
     assert min(uppers[0] - merit, merit - lowers[0]) < 0.01 * (uppers[0] - lowers[0])
 
 
 @njit
-def finer_upper(query, coding, terms, finer, upper):
-    frame = encoding.Coding(*coding)
-    centred, coded = np.empty((2, len(frame.origin)))
+def finer_upper(query, frame, terms, finer, upper):
+    centred, coded = np.empty((2, frame.origins.shape[1]))
     words = np.zeros((2, len(centred) // 4 + 1), np.int32)
-    weights, state = np.zeros(len(terms), np.float32), np.zeros(1, scan.STATE)[0]
-    encoding.encode_query(query, frame, 2, centred, coded, words, weights, state)
+    weights, state = np.zeros(len(terms), np.float32), np.zeros(1, STATE)[0]
+    encoding.encode_query(query, frame, 0, 2, centred, coded, words, weights, state)
     return encoding.finer_upper(upper, terms, coded, state, finer, finer)
 
 
@@ -113,8 +87,10 @@ def test_the_finer_bound_is_nearly_reached_when_every_element_is_rounded_down(tu
     query *= -1 if residual == -0.5 else 1
     codes = Codes(0 * item[np.newaxis], "dot", 1)
     codes.encode_all(item[np.newaxis], 1)
-    uppers, lowers, _ = bounds_of(query, codes.coding, codes.words[0], codes.terms[0], 1)
-    upper = finer_upper(query, codes.coding, codes.terms[0, :, 0], codes.finer[0], uppers[0])
+    uppers, lowers, _ = bounds_of(query, codes.coding, codes.panels, (1, 2))
+    upper = finer_upper(
+        query, codes.coding, codes.panels.terms[0, :, 0], codes.panels.finer[0], uppers[0]
+    )
     merit = query @ item / np.linalg.norm(query)
     assert lowers[0] <= merit <= upper < merit + 0.05
 
@@ -125,25 +101,28 @@ def test_the_finer_bound_is_nearly_reached_when_every_element_is_rounded_down(tu
 )
 def test_the_interval_is_narrow_enough_to_be_of_use(tuned, family, metric):
     vectors, queries = draw(family, 0, 64, 96, 2)
-    scores, least, _, _ = np.array(list(intervals(vectors, queries[1], metric, 6))).T
+    scores, least, _, _ = np.array(list(intervals(vectors, queries[1], metric, (6, 1)))).T
     if (family, metric) != ("far from the origin", "cosine"):  # There, float64 itself is the limit.
         assert np.median(scores - least) < 0.25 * scores.std()
     assert np.isfinite(least).all()
 
 
 @pytest.mark.parametrize("metric", ["cosine", "l2"])
-def test_the_interval_tells_the_members_of_a_tight_cluster_apart(tuned, metric):
+def test_the_interval_tells_the_members_of_a_tight_cluster_apart(tuned, monkeypatch, metric):
+    monkeypatch.setenv("RANKPROOF_CPU_PATH", "portable")  # On AVX2 a query's digit has 7 bits.
     vectors, queries = draw("tight clusters", 0, 64, 96, 2)
-    scores, least, _, _ = np.array(list(intervals(vectors, queries[1], metric, 6))).T
+    scores, least, _, _ = np.array(list(intervals(vectors, queries[1], metric, (6, 1)))).T
     own = np.linalg.norm(vectors - queries[1], axis=1) < 1
     assert own.sum() > 5
     assert (scores - least)[own].max() < scores[own].std()
 
 
-def test_clusters_that_take_turns_are_all_found():
+@pytest.mark.parametrize(("each", "origins", "directions"), [(1023, 9, 0), (127, 1, 7)])
+def test_clusters_that_take_turns_are_all_found(each, origins, directions):
     centres, _ = draw("gaussian", 0, 8, 200, 1)
-    vectors = np.tile(centres, (1023, 1)) + 0.02 * draw("gaussian", 1, 8184, 200, 1)[0]
-    assert len(fit_frame(vectors, "l2").directions) == 7
+    vectors = np.tile(centres, (each, 1)) + 0.02 * draw("gaussian", 1, 8 * each, 200, 1)[0]
+    frame = fit_frame(vectors, "l2")
+    assert (len(frame.origins), len(frame.directions)) == (origins, directions)
 
 
 @njit

@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import arrays
 import rankproof as rp
 from rankproof.contract import METRICS, Request, reference
 from rankproof.exact import blocks, pair_scores, search_array
-from tests.exact.compare import assert_matches_reference, bits
+from tests.exact.compare import assert_matches_reference, best_rows, bits
 from tests.exact.data import EXTREME, FAMILIES, ORDINARY, draw
 
 every_metric = pytest.mark.parametrize("metric", METRICS)
@@ -123,12 +123,6 @@ def test_blocks_give_the_result_of_one_pass(either_path, monkeypatch, family, bu
             queries, k, buckets=buckets, allowed=allowed
         )
         assert list(map(bits, found)) == list(map(bits, whole))
-
-
-def best_rows(vectors, ids, query, rows, request):
-    scores = pair_scores(query[np.newaxis], vectors, 0 * rows, rows, request.metric).tolist()
-    names = [ids[row] for row in rows]
-    return [(names[at], scores[at]) for at in reference.rank(scores, names, request)]
 
 
 @every_metric

@@ -156,6 +156,36 @@ def test_progress_counts_up_to_the_number_of_queries(either_path):
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, 0])
+def test_a_large_index_refuses_a_bad_query_and_then_answers_as_before(bad):
+    vectors, (query,) = draw("gaussian", 0, corpus._LARGE_ROWS, 3, 1, np.float32)
+    index = rp.Index(vectors)
+    due = index.search(query)
+    for wrong in np.full(3, bad, np.float32), [bad] * 3, query[:1], query[np.newaxis]:
+        with pytest.raises(rp.InvalidInput, match=r"^query: "):
+            index.search(wrong)
+    assert index.search(query.astype(float) * 2.0**700) == index.search(query) == due
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("dim", [2, 20])
+def test_lone_queries_from_many_threads_equal_a_batch(metric, dim):
+    vectors, queries = draw("gaussian", 0, corpus._LARGE_ROWS, dim, 200, np.float32)
+    vectors[::997] *= 1e4  # Their errors are the worst of their panels.
+    index = rp.Index(vectors, np.arange(len(vectors))[::-1], metric)
+    filters = None, np.arange(0, 9000, 300), np.arange(0, 9000, 30), np.arange(5000)
+    asks = [(k, allowed) for k in (1, 3, 100) for allowed in filters]
+    due = [index.search_many(queries, k, allowed=allowed) for k, allowed in asks]
+
+    def is_right(turn):
+        ask, query = turn // 7 % len(asks), turn % len(queries)
+        k, allowed = asks[ask]
+        return index.search(queries[query], k, allowed=allowed) == due[ask][query]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(is_right, range(1000)))
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, 0])
 def test_a_large_index_finds_a_bad_row_anywhere(bad):
     vectors = np.ones((corpus._LARGE_ROWS + 3, 10), np.float32)
     vectors[-1] = bad

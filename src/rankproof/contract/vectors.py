@@ -28,7 +28,7 @@ def as_vector(
     max_dim: int = MAX_DIM,
 ) -> NDArray[np.float64]:
     """One fully validated vector, as a new float64 array."""
-    row = _as_row(vector, name, dim, max_dim).astype(np.float64)
+    row = as_row(vector, name, dim, max_dim).astype(np.float64)
     if not _is_ordinary(row):
         check_values(row[np.newaxis], metric, lambda _: name)
     return row
@@ -55,7 +55,7 @@ def as_matrix(
     rows: list[Vector] = []
     for position, vector in enumerate(vectors):
         try:
-            rows.append(_as_row(vector, "", len(rows[0]) if rows else dim, max_dim))
+            rows.append(as_row(vector, "", len(rows[0]) if rows else dim, max_dim))
         except InvalidInput as error:  # Naming a row costs more than converting it.
             raise InvalidInput(place(position) + error.args[0], error.rule) from None
     return np.array(rows) if rows else np.empty((0, dim or 0), np.float32)
@@ -127,7 +127,8 @@ def _is_ordinary(vector: Vector) -> bool:
     return 0 < float(np.vdot(vector, vector)) < math.inf
 
 
-def _as_row(vector: Any, where: str, dim: int | None, max_dim: int) -> Vector:
+def as_row(vector: Any, where: str, dim: int | None, max_dim: int) -> Vector:
+    """One vector, not copied if it is an array already. This checks shape and type only."""
     if type(vector) is np.ndarray and vector.ndim == 1 and vector.dtype.char in "efd":
         _check_length(len(vector), where, dim, max_dim)
         return vector

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rankproof.contract import Matrix, Metric, Request, Results, check_values, reference
+from rankproof.contract import Matrix, Metric, Request, Results, Vector, check_values, reference
 from rankproof.contract.ids import Place
 from rankproof.exact import costs
 from rankproof.exact.copies import Copies
@@ -72,8 +72,18 @@ class Corpus:
         codes = self._codes or self._encoded()
         if self._copies:
             scope = self._copies.narrowed(scope, request.k)
-        found: Results = _tuned().search(codes, self.vectors, queries, request, scope, self.threads)
+        found: Results = _tuned().search(codes, queries, request, scope, self.threads)
         return found
+
+    def search_briefly(
+        self, query: Vector, request: Request, id_ranks: Rows | None, rows: Rows | None
+    ) -> tuple[list[int], list[float]] | None:
+        """See `tuned.search_briefly`. None leaves the query to `search`."""
+        if self._codes is None:
+            return None
+        if self._copies and request.k:
+            rows = self._copies.narrowed(Scope(id_ranks, rows), request.k).rows
+        return _tuned().search_briefly(self._codes, query, request, id_ranks, rows, self.threads)  # type: ignore[no-any-return]
 
     def write(self, rows: Rows, vectors: Matrix, count: int) -> None:
         """Set `rows` to valid `vectors`, leaving `count` rows in all."""

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankproof.contract import Matrix, Metric, invalid_rows, unit_rows
+from rankproof.exact.clumps import Clumps, find_clumps
 
 _SAMPLE = 256
 _FEW_DIMENSIONS = 8  # Up to here, neighbours are too close for 8 bits to tell apart.
@@ -23,8 +24,10 @@ _COST_OF_DIRECTION = 0.08  # Each must shrink the filter's error by about this s
 class Frame(NamedTuple):
     exponent: int
     """Under dot and l2, items are divided by 2**exponent. Under cosine they are normalised."""
-    origin: NDArray[np.float64]
-    """Subtracted next. It takes out the common part of a narrow cone or of offset data."""
+    origins: NDArray[np.float64]
+    """One is subtracted next. The first takes out the common part of a narrow cone or of offset
+    data. The others are the centres of `clumps`."""
+    clumps: Clumps | None
     heavy: NDArray[np.int64]
     """Dimensions that would swamp the codes of the others, and are kept as float32 instead."""
     directions: NDArray[np.float64]
@@ -59,12 +62,19 @@ def fit_frame(vectors: Matrix, metric: Metric) -> Frame:
         exponent = min(max(typical, -1000), 1000)
         sample = sample[exponents <= typical + 4] * 2.0**-exponent
     is_sparse = metric != "l2" and 4 * int(np.count_nonzero(sample)) <= sample.size
-    origin, spread = sample.mean(axis=0), sample.std(axis=0)
+    origins = sample.mean(axis=0, keepdims=True)
     if dim <= _FEW_DIMENSIONS:
-        return Frame(exponent, origin, np.arange(dim), np.empty((0, dim)), 1.0, is_sparse)
+        return Frame(exponent, origins, None, np.arange(dim), np.empty((0, dim)), 1.0, is_sparse)
+    clumps = None if is_sparse else find_clumps(sample, len(vectors))
+    own = clumps.of(sample, 1.0) if clumps else np.zeros(len(sample), np.int64)
+    if clumps:
+        groups = [sample[own == clump] for clump in range(len(clumps.centres) + 1)]
+        origins = np.array([(group if len(group) else sample).mean(axis=0) for group in groups])
+    sample = sample - origins[own]
+    spread = sample.std(axis=0)
     widest = np.argsort(-spread)[: min(max(dim // 24, 2), 16) + 1]
     heavy = widest[spread[widest] > 2.5 * spread[widest[-1]]]
-    rest = sample[:128] - origin
+    rest = sample[:128]
     rest[:, heavy] = 0
     # From dimension 128 up, this keeps an index within 1.4 times its vectors.
     terms = max((dim - 40) // 7, min(dim // 3, 12))
@@ -75,7 +85,7 @@ def fit_frame(vectors: Matrix, metric: Metric) -> Frame:
     units = unit_rows(some[some.any(axis=1)])
     cosines = np.vecdot(units[:, np.newaxis], units)[np.triu_indices(len(units), 1)]
     spread = float(cosines.std()) if len(cosines) > 1 else 1.0
-    return Frame(exponent, origin, heavy, directions, spread, is_sparse)
+    return Frame(exponent, origins, clumps, heavy, directions, spread, is_sparse)
 
 
 def _main_directions(sample: Matrix, most: int) -> NDArray[np.float64]:

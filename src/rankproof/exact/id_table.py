@@ -58,6 +58,10 @@ class IdTable:
             return hits
         return Results(self._ids[hits.flat_ids], hits.flat_scores, hits.counts)
 
+    def at(self, rows: list[int]) -> list[Any]:
+        """The ids of some rows."""
+        return rows if self._ids is None else list(map(self._ids.item, rows))
+
     def rows_of(self, ids: Sequence[Id], place: Place = row_number) -> Rows:
         """The row of each id, or -1 for one that isn't here."""
         if self._count and len(ids):

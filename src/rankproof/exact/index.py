@@ -25,10 +25,12 @@ from rankproof.contract import (
 )
 from rankproof.contract.ids import as_allowed
 from rankproof.contract.items import item_place
+from rankproof.contract.results import as_hits
+from rankproof.contract.vectors import as_row
 from rankproof.exact.corpus import Corpus
 from rankproof.exact.id_table import IdTable
 from rankproof.exact.locks import SharedLock
-from rankproof.exact.scope import Progress, Scope
+from rankproof.exact.scope import Progress, Rows, Scope
 from rankproof.exact.workers import thread_count
 
 
@@ -89,13 +91,15 @@ class Index:
         `allowed` limits the hits to those ids. `buckets=N` ranks by floor(score × N), then by id.
         """
         request = Request(self._metric, k, threshold, buckets)
-        wanted = as_allowed(allowed)
+        return self._lock.shared(self._search_one, query, request, as_allowed(allowed))
 
-        def read() -> Results:
-            vector = as_vector(query, self._metric, dim=self.dim, max_dim=self._max_dim)
-            return self._search(vector[np.newaxis], request, wanted, None)
-
-        return self._lock.shared(read).only()
+    def _search_one(self, query: Any, request: Request, allowed: list[Id] | None) -> list[Hit]:
+        vector = as_row(query, "query", self.dim, self._max_dim)
+        rows = None if allowed is None else self._ids.rows_among(allowed)
+        if found := self._corpus.search_briefly(vector, request, self._ids.ranks(), rows):
+            return as_hits(self._ids.at(found[0]), found[1])
+        vector = as_vector(vector, self._metric, max_dim=self._max_dim)
+        return self._search(vector[np.newaxis], request, rows, None).only()
 
     def search_many(
         self,
@@ -115,14 +119,14 @@ class Index:
 
         def read() -> Results:
             matrix = as_queries(queries, self._metric, dim=self.dim, max_dim=self._max_dim)
-            return self._search(matrix, request, wanted, progress)
+            rows = None if wanted is None else self._ids.rows_among(wanted)
+            return self._search(matrix, request, rows, progress)
 
         return self._lock.shared(read).without_overflow()
 
     def _search(
-        self, queries: Matrix, request: Request, allowed: list[Id] | None, progress: Progress | None
+        self, queries: Matrix, request: Request, rows: Rows | None, progress: Progress | None
     ) -> Results:
-        rows = None if allowed is None else self._ids.rows_among(allowed)
         scope = Scope(self._ids.ranks(), rows, None, progress)
         return self._ids.named(self._corpus.search(queries, request, scope, kept=True))
 

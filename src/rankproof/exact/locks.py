@@ -21,14 +21,14 @@ class SharedLock:
         self._readers: set[threading.Lock] = set()  # Each holds its own while it works.
         self._is_torn = False
 
-    def shared(self, work: Callable[[], Outcome]) -> Outcome:
+    def shared(self, work: Callable[..., Outcome], *arguments: object) -> Outcome:
         own = threading.Lock()
         with own:
             with self._entrance:
                 self._refuse_if_torn()
                 self._readers.add(own)
             try:
-                return work()
+                return work(*arguments)
             finally:
                 self._readers.discard(own)
 

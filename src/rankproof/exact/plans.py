@@ -7,12 +7,14 @@ import math
 
 from rankproof.exact.codes import Codes
 from rankproof.exact.frame import survivors_saved
+from rankproof.exact.kernels.cpus import AVAILABLE
 from rankproof.exact.kernels.tile import DIGIT_RATIO, TILE_ROWS
 
 LISTED_COST = 24  # Bounding an item from its floats, when they are read in order.
 _SURVIVOR_COST = 120  # The same for an item that must be fetched.
 _ENCODING_COST = 250
 _LONE_QUERY_COST = 2  # A lone query's tile waits for memory.
+_LONG_ROW_BYTES = 384  # Beyond it, even a slow multiply waits for memory.
 
 _GROUP_CODE_BYTES = 2**18  # A group's queries stay in the cache while the items stream past.
 _GROUP_LIST_BYTES = 2**25
@@ -33,10 +35,18 @@ def pays_to_list(eligible: int, items: int, queries: int) -> bool:
 
 def digits(codes: Codes, queries: int, share_wanted: float) -> int:
     """A second digit doubles the arithmetic, which is free while memory is the limit."""
-    if 2 * codes.coding[-1] < DIGIT_RATIO:  # The query's levels are too few to hold one.
+    if 2 * codes.coding.query_levels < DIGIT_RATIO:  # The query's levels are too few to hold one.
         return 1
-    pays = queries <= 3 or survivors_saved(codes.spread, share_wanted) * _SURVIVOR_COST > 1
+    is_quick = AVAILABLE[codes.coding.path].is_native or codes.row_bytes > _LONG_ROW_BYTES
+    is_free = queries <= 3 and is_quick
+    pays = is_free or survivors_saved(codes.spread, share_wanted) * _SURVIVOR_COST > 1
     return 2 if pays else 1
+
+
+def room(codes: Codes, k: int) -> int:
+    """The length of a query's waiting list. More items survive the filter in more dimensions."""
+    count, dim = codes.vectors.shape
+    return int(min(k * (8 + dim // 48) + 1024, count))
 
 
 def query_groups(

@@ -3,17 +3,19 @@
 import math
 import threading
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rankproof.contract import METRICS, Matrix, Metric, Request, Results, direction
+from rankproof.contract import METRICS, Matrix, Metric, Request, Results, Vector, direction
 from rankproof.exact import plans
 from rankproof.exact.codes import Codes
-from rankproof.exact.kernels.compiling import read_only
-from rankproof.exact.kernels.scan import scan
+from rankproof.exact.kernels.compiling import entry_point, read_only
+from rankproof.exact.kernels.scan import DECLINED, scan
 from rankproof.exact.kernels.scoring import score_pairs
 from rankproof.exact.kernels.tile import TILE_ROWS
+from rankproof.exact.kernels.workspace import Workspace, new_workspace
 from rankproof.exact.merging import concatenate, merge, no_hits
 from rankproof.exact.scope import Rows, Scope
 from rankproof.exact.workers import run_all
@@ -22,112 +24,154 @@ _LONG_PRODUCTS = 2**31  # On hostile data, this much takes long enough for Ctrl-
 _PRODUCTS_PER_THREAD = 2**22  # Less is done before another thread has woken up.
 _FIRST_TRY = 1024
 _NO_INTEGERS, _NO_FLOATS = np.empty(0, np.int64), np.empty(0)
+_entry_points: dict[np.dtype[Any], Callable[..., int]] = {}
 
 
-def search(
-    codes: Codes, vectors: Matrix, queries: Matrix, request: Request, scope: Scope, threads: int
-) -> Results:
+def search(codes: Codes, queries: Matrix, request: Request, scope: Scope, threads: int) -> Results:
     """Hits as row numbers. `queries` are valid and `request.k` is positive."""
-    k, rows = min(request.k, len(vectors)), scope.rows
+    k, rows = min(request.k, len(codes.vectors)), scope.rows
     if rows is not None:
         k = min(k, len(rows))
         if not k:
             return no_hits(len(queries))
-        if plans.pays_to_copy(len(rows), len(vectors), len(queries)):
-            chosen = vectors[rows]
-            own_codes, whole = codes.like(chosen, threads), scope.for_rows(rows)
-            found = search(own_codes, chosen, queries, request, whole, threads)
+        if plans.pays_to_copy(len(rows), len(codes.vectors), len(queries)):
+            own_codes = codes.like(codes.vectors[rows], threads)
+            found = search(own_codes, queries, request, scope.for_rows(rows), threads)
             return Results(rows[found.flat_ids], found.flat_scores, found.counts)
     if k <= _FIRST_TRY or request.threshold is None or len(queries) == 1:
-        return _Pass(codes, vectors, queries, k, request, scope).run(threads)
+        return _pass(codes, queries, k, request, scope, threads)
     # A threshold usually leaves few hits, and short lists let more queries share a pass.
-    first = _Pass(codes, vectors, queries, _FIRST_TRY, request, scope).run(threads)
+    first = _pass(codes, queries, _FIRST_TRY, request, scope, threads)
     full = np.flatnonzero(first.counts == _FIRST_TRY)
     if not len(full):
         return first
-    again = _Pass(codes, vectors, queries[full], k, request, scope.for_queries(full)).run(threads)
+    again = _pass(codes, queries[full], k, request, scope.for_queries(full), threads)
     chosen = np.arange(len(queries))
     chosen[full] = len(queries) + np.arange(len(full))
     return concatenate([first, again]).take(chosen)
 
 
-class _Pass:
+def search_briefly(
+    codes: Codes,
+    query: Vector,
+    request: Request,
+    id_ranks: Rows | None,
+    rows: Rows | None,
+    threads: int,
+) -> tuple[list[int], list[float]] | None:
+    """The rows and scores of one query's hits, with as little Python as can be.
+
+    Returns None to leave the query to `search`: if its values, which need not be valid, are out
+    of the ordinary, or if the work is long enough to share or to interrupt.
+    """
+    k = min(request.k, len(codes.vectors if rows is None else rows))
+    eligible, listed, products = _narrow(codes, rows, 1)
+    longest = 2 * _PRODUCTS_PER_THREAD if threads > 1 else _LONG_PRODUCTS
+    if products >= longest or not 0 < k <= _FIRST_TRY:
+        return None
+    work = codes.spare.pop(k, None)
+    if work is None or len(work.bests) < len(listed):
+        codes.spare.clear()
+        work = _workspace(codes, 1, k, plans.digits(codes, 1, k / len(codes.vectors)), listed)
+    work.queries[0] = query
+    codes.backwards = backwards = not codes.backwards
+    total = _scan(
+        codes, work, request, id_ranks, eligible, listed, _NO_FLOATS, _NO_INTEGERS, backwards
+    )
+    found = work.hit_rows[:total].tolist(), work.hit_scores[:total].tolist()
+    codes.spare[k] = work
+    return None if total == DECLINED else found
+
+
+def _pass(
+    codes: Codes, queries: Matrix, k: int, request: Request, scope: Scope, threads: int
+) -> Results:
     """One scan of the items for some queries."""
+    count = len(queries)
+    eligible, listed, each = _narrow(codes, scope.rows, count)
+    digits, products = plans.digits(codes, count, k / len(codes.vectors)), count * each
+    threads = min(threads, products // _PRODUCTS_PER_THREAD) or 1
+    # Starting where the last search ended finds those codes still in the cache.
+    codes.backwards = backwards = not codes.backwards
 
-    def __init__(
-        self, codes: Codes, vectors: Matrix, queries: Matrix, k: int, request: Request, scope: Scope
-    ) -> None:
-        self._queries, self._k, self._request, self._scope = queries, k, request, scope
-        count, dim = vectors.shape
-        self._row_bytes = codes.row_bytes
-        self._products = count * self._row_bytes
-        # More items survive the filter in more dimensions.
-        self._room = min(k * (8 + dim // 48) + 1024, count)
-        eligible = self._listed = _NO_INTEGERS
-        if scope.rows is not None:
-            if plans.pays_to_list(len(scope.rows), count, len(queries)):
-                self._listed, self._room = scope.rows, len(scope.rows)
-                self._products = plans.LISTED_COST * len(scope.rows) * self._row_bytes
-            else:
-                eligible = codes.bit_set(scope.rows)
-        # Starting where the last search ended finds those codes still in the cache.
-        codes.backwards = not codes.backwards
-        threshold = request.threshold
-        self._arguments = (
-            read_only(vectors),
-            codes.coding,
-            codes.words,
-            codes.terms,
-            codes.finer,
-            codes.occupied,
-            _NO_INTEGERS if scope.id_ranks is None else scope.id_ranks,
-            eligible,
-            self._listed,
-            k,
-            -math.inf if threshold is None else direction(request.metric) * threshold,
-            float(request.buckets or 0),
-            self._room,
-            plans.digits(codes, len(queries), k / count),
-            codes.backwards,
+    def hits_of(group: slice, cursor: Rows) -> Results:
+        work = _workspace(codes, len(queries[group]), k, digits, listed)
+        work.queries[:] = queries[group]
+        known = _NO_FLOATS if scope.kth_scores is None else scope.kth_scores[group]
+        total = _scan(
+            codes, work, request, scope.id_ranks, eligible, listed, known, cursor, backwards
         )
+        arrays = work.hit_rows[:total], work.hit_scores[:total], work.states["hits"]
+        return Results(*map(np.array, arrays))
 
-    def run(self, threads: int) -> Results:
-        count = len(self._queries)
-        products = count * self._products
-        threads = min(threads, products // _PRODUCTS_PER_THREAD) or 1
-        is_brief = threads == 1 and count <= TILE_ROWS and products < _LONG_PRODUCTS
-        if is_brief and not self._scope.progress:
-            return self._scan(slice(None), np.zeros(1, np.int64))
+    if threads == 1 and count <= TILE_ROWS and products < _LONG_PRODUCTS and not scope.progress:
+        return hits_of(slice(None), np.zeros(1, np.int64))
 
-        groups = plans.query_groups(
-            count, self._k, self._room, self._row_bytes, self._products, threads
-        )
-        sharers = 1 if len(self._listed) else math.ceil(threads / len(groups))
-        cursors = np.zeros((len(groups), 1), np.int64)
-        parts: list[list[Results]] = [[] for _ in groups]
-        advance = _counter(self._scope.progress, count, sharers)
+    room = max(plans.room(codes, k), len(listed))
+    groups = plans.query_groups(count, k, room, codes.row_bytes, each, threads)
+    sharers = 1 if len(listed) else math.ceil(threads / len(groups))
+    cursors = np.zeros((len(groups), 1), np.int64)
+    parts: list[list[Results]] = [[] for _ in groups]
+    advance = _counter(scope.progress, count, sharers)
 
-        def scan_group(group: int) -> None:
-            parts[group].append(self._scan(groups[group], cursors[group]))
-            advance(len(parts[group][0]))
+    def scan_group(group: int) -> None:
+        parts[group].append(hits_of(groups[group], cursors[group]))
+        advance(len(parts[group][0]))
 
-        abort = None if products < _LONG_PRODUCTS else lambda: cursors.fill(2**62)
-        tasks = [group for group in range(len(groups)) for _ in range(sharers)]
-        run_all(scan_group, tasks, threads, abort)
-        top = Request(self._request.metric, self._k, None, self._request.buckets)
-        return concatenate([merge(shares, top, self._scope.id_ranks) for shares in parts])
+    abort = None if products < _LONG_PRODUCTS else lambda: cursors.fill(2**62)
+    tasks = [group for group in range(len(groups)) for _ in range(sharers)]
+    run_all(scan_group, tasks, threads, abort)
+    top = Request(request.metric, k, None, request.buckets)
+    return concatenate([merge(shares, top, scope.id_ranks) for shares in parts])
 
-    def _scan(self, group: slice, cursor: Rows) -> Results:
-        queries = self._queries[group].astype(np.float64, "C", subok=False)
-        known = _NO_FLOATS if self._scope.kth_scores is None else self._scope.kth_scores[group]
-        try:
-            return Results(*scan(*self._arguments, queries, known, cursor))
-        except SystemError as error:
-            # Ctrl-C lands as Numba hands the arrays back, and it wraps that once for each array.
-            cause: BaseException = error
-            while isinstance(cause, SystemError) and cause.__cause__:
-                cause = cause.__cause__
-            raise cause from None
+
+def _narrow(codes: Codes, rows: Rows | None, queries: int) -> tuple[Rows, Rows, int]:
+    """A filter as the scan takes it, a bit set or a list, and the work that a query then is."""
+    count, row_bytes = len(codes.vectors), codes.row_bytes
+    if rows is None:
+        return _NO_INTEGERS, _NO_INTEGERS, count * row_bytes
+    if plans.pays_to_list(len(rows), count, queries):
+        listed = np.ascontiguousarray(rows, np.int64)
+        return _NO_INTEGERS, listed, plans.LISTED_COST * len(rows) * row_bytes
+    return codes.bit_set(rows), _NO_INTEGERS, count * row_bytes
+
+
+def _workspace(codes: Codes, queries: int, k: int, digits: int, listed: Rows) -> Workspace:
+    shape = queries, codes.vectors.shape[1]
+    return new_workspace(codes.panels, shape, k, digits, plans.room(codes, k), len(listed))
+
+
+def _scan(
+    codes: Codes,
+    work: Workspace,
+    request: Request,
+    id_ranks: Rows | None,
+    eligible: Rows,
+    listed: Rows,
+    kth_scores: NDArray[np.float64],
+    cursor: Rows,
+    backwards: bool,
+) -> int:
+    """Every array must be contiguous and of the very type named, since nothing checks them."""
+    threshold, dtype = request.threshold, codes.vectors.dtype
+    arguments = (
+        codes.vectors,
+        codes.coding,
+        codes.panels,
+        codes.placed_rows,
+        work,
+        _NO_INTEGERS if id_ranks is None else id_ranks,
+        eligible,
+        listed,
+        -math.inf if threshold is None else direction(request.metric) * threshold,
+        float(request.buckets or 0),
+        backwards,
+        kth_scores,
+        cursor,
+    )
+    if dtype not in _entry_points:
+        _entry_points[dtype] = entry_point(scan, arguments)
+    return _entry_points[dtype](*arguments)
 
 
 def pair_scores(

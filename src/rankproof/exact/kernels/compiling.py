@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from numba import int64, njit
+from numba import int64, njit, typeof
 from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -21,13 +21,23 @@ variable: Callable[[int], int] = int64
 """Wraps a constant argument, for which Numba would otherwise compile the routine anew."""
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """A function that Python calls. It releases the GIL, and is cached on disk."""
     function.__qualname__ += f"_{_FINGERPRINT}"
-    compiled = njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    compiled = njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
     with suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
         compiled.enable_caching()
     return cast(Function, compiled)
+
+
+def lean_kernel(function: Function) -> Function:
+    """A kernel that can't allocate. Its arrays are handed over several times as fast."""
+    return kernel(function, _nrt=False)
+
+
+def entry_point(compiled: Any, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+    """A kernel's code for arguments like these. It saves finding their types, and checks none."""
+    return cast(Callable[..., Any], compiled.compile(tuple(map(typeof, arguments))))
 
 
 def routine(function: Function) -> Function:
@@ -38,6 +48,11 @@ def routine(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """A routine that is too small to be worth a call."""
     return cast(Function, njit(function, _nrt=False, forceinline=True, **_INTERNAL))
+
+
+def macro(function: Function) -> Function:
+    """A routine that is pasted into its callers, and so may return a tuple that holds a record."""
+    return cast(Function, njit(function, _nrt=False, inline="always", **_INTERNAL))
 
 
 def calls_python(function: Function) -> Function:

@@ -24,6 +24,8 @@ class CpuPath(NamedTuple):
     item_offset: int
     """128 where the instruction takes items as unsigned bytes."""
     query_levels: int = 127
+    is_native: bool = True
+    """Whether `multiply` is a single instruction."""
 
 
 def _vnni(builder: Any, sums: Any, items: Any, query: Any) -> Any:
@@ -57,9 +59,9 @@ _FASTEST_FIRST = (
     CpuPath("avx512-vnni", ("avx512vnni", "avx512bw"), _vnni, 16, 4, 128),
     CpuPath("avx-vnni", ("avxvnni",), _vnni, 8, 2, 128),
     # vpmaddubsw saturates at 32,767, which 2 × 255 × 64 stays under.
-    CpuPath("avx2", ("avx2",), _avx2, 8, 1, 128, query_levels=64),
+    CpuPath("avx2", ("avx2",), _avx2, 8, 1, 128, query_levels=64, is_native=False),
     CpuPath("arm-dot", ("dotprod",), _arm_dot, 4, 4, 0),
-    CpuPath("portable", (), _portable, 4, 1, 0),
+    CpuPath("portable", (), _portable, 4, 1, 0, is_native=False),
 )
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 AVAILABLE = tuple(

@@ -30,11 +30,12 @@ from rankproof.exact.kernels.lanes import (
     zeros,
 )
 from rankproof.exact.kernels.sparse import mark_occupied
-from rankproof.exact.kernels.tile import DIGIT_RATIO, PANEL
+from rankproof.exact.kernels.tile import DIGIT_RATIO, PANEL, glance
 
 COSINE, DOT, L2 = range(3)
 SCALE, CODED_LENGTH, RESIDUAL, LENGTH, BIAS_SIZE, BIAS, FIRST_HEAVY = range(7)
 """The order of the terms. Those from CODED_LENGTH to BIAS_SIZE are the error terms."""
+ERROR_TERMS = BIAS - CODED_LENGTH
 ITEM_LEVELS = 127
 _FLOOR = 2.0**-48  # Added to every error term, to outweigh anything lost to underflow.
 _LONGEST = 2.0**40  # Beyond this length float32 could overflow, so no bound is claimed.
@@ -45,7 +46,7 @@ class Coding(NamedTuple):
 
     metric: int
     exponent: int
-    origin: Array
+    origins: Array
     heavy: Array
     directions: Array
     path: int
@@ -53,34 +54,44 @@ class Coding(NamedTuple):
     query_levels: int
 
 
+class Panels(NamedTuple):
+    """The items' codes. Each array but `finer` has a row per panel."""
+
+    words: Array
+    terms: Array
+    finer: Array
+    occupied: Array
+    worst: Array
+    """At least each error term of the panel's items. Empty if the items have words."""
+    origins: Array
+    """Which of the origins the panel's items are centred on."""
+
+
 @kernel
-def encode_items(
-    vectors: Array,
-    rows: Array,
-    coding: Any,
-    codes: Array,
-    terms: Array,
-    finer: Array,
-    occupied: Array,
-) -> int:
-    """Encode some rows into their panels. Returns how many of them got no finite bound."""
-    frame = Coding(*coding)
-    centred = np.empty(len(frame.origin))
+def encode_items(vectors: Array, rows: Array, places: Array, coding: Any, arrays: Any) -> int:
+    """Encode some rows into those places of the panels. Returns how many got no finite bound."""
+    frame, panels = Coding(*coding), Panels(*arrays)
+    centred = np.empty(frame.origins.shape[1])
     unbounded = 0
-    for row in rows:
+    for position in range(len(rows)):
+        vector, (panel, item) = vectors[rows[position]], divmod(places[position], PANEL)
         power, factor = math.ldexp(1.0, -frame.exponent), 1.0
         if frame.metric == COSINE:
-            power, factor = _normaliser(vectors[row])
-        squares, along = _centre(vectors[row], power, factor, frame.origin, 1.0, centred)
+            power, factor = _normaliser(vector)
+        origin = frame.origins[panels.origins[panel]]
+        squares, along = _centre(vector, power, factor, origin, 1.0, centred)
         bias = -0.5 * squares if frame.metric == L2 else along
-        words, own = codes[row // PANEL, :, row % PANEL], terms[row // PANEL, :, row % PANEL]
+        words, own = panels.words[panel, :, item], panels.terms[panel, :, item]
         _describe(centred, squares, bias, frame, variable(ITEM_LEVELS), 4 * len(words), own)
         _quantise(centred, np.float64(own[SCALE]), frame.item_offset, words, own)
-        encode_finer(centred, np.float64(own[SCALE]), finer[row])
-        mark_occupied(vectors[row], row % PANEL, occupied[row // PANEL])
+        encode_finer(centred, np.float64(own[SCALE]), panels.finer[places[position]])
+        mark_occupied(vector, item, panels.occupied[panel])
         if not squares <= _LONGEST**2:
             own[LENGTH] = np.inf
             unbounded += 1
+        worst = panels.worst[panel]
+        for term in range(len(worst)):
+            worst[term] = max(worst[term], own[CODED_LENGTH + term])
     return unbounded
 
 
@@ -88,6 +99,7 @@ def encode_items(
 def encode_query(
     vector: Array,
     frame: Coding,
+    which_origin: int,
     digits: int,
     centred: Array,
     coded: Array,
@@ -99,16 +111,17 @@ def encode_query(
 
     `coded` is empty, or gets the values that the codes stand for.
     """
+    origin = frame.origins[which_origin]
     if frame.metric == L2:
         power, factor = math.ldexp(1.0, -frame.exponent), 1.0
         amount, constant, reach = 1.0, 0.0, 0.0
     else:
         power, factor = _normaliser(vector)
         factor = factor if factor < np.inf else 1.0  # A zero query, under dot.
-        reach = math.sqrt(_squared_length(frame.origin, 1.0))
-        constant = _centre(vector, power, factor, frame.origin, 0.0, centred)[1]
+        reach = math.sqrt(squared_length(origin, 1.0))
+        constant = _centre(vector, power, factor, origin, 0.0, centred)[1]
         amount = constant / reach**2 if reach > 2.0**-20 else 0.0
-    squares = _centre(vector, power, factor, frame.origin, amount, centred)[0]
+    squares = _centre(vector, power, factor, origin, amount, centred)[0]
     _describe(
         centred, squares, amount, frame, frame.query_levels, 4 * (words.shape[1] - 1), weights
     )
@@ -142,12 +155,29 @@ def encode_query(
 
 
 @inline
-def lower_bound(upper: Any, terms: Array, weights: Array) -> Any:
-    """The other end of an item's interval, in float32. NaN if it has no finite bound."""
+def error_of(errors: Array, weights: Array) -> Any:
+    """Half the width of an item's interval, in float32, from its error terms."""
     error = np.float32(0)
-    for term in range(CODED_LENGTH, BIAS):
-        error += terms[term] * weights[term]
-    return upper - (error + error)
+    for term in range(ERROR_TERMS):
+        error += errors[term] * weights[CODED_LENGTH + term]
+    return error
+
+
+@inline
+def next_in_reach(
+    start: int, stop: int, panels: Panels, weights: Array, cut: Any, uppers: Array
+) -> tuple[int, int, Any]:
+    """Stands in for the tile, for one query and items without words, which are mostly error terms.
+
+    Giving each item its panel's worst error saves reading those. Returns the first of the panels
+    with an item that reaches `cut`, or else `stop`, and that panel's mask and error.
+    """
+    for panel in range(np.uint64(start), np.uint64(stop)):
+        error = error_of(panels.worst[panel], weights)
+        mask = glance(panels.terms[panel], weights, BIAS, error, cut, uppers)
+        if mask:
+            return np.int64(panel), mask, error  # type: ignore[return-value]
+    return stop, 0, np.float32(0)
 
 
 @inline
@@ -160,7 +190,7 @@ def finer_upper(
 
 
 @routine
-def _squared_length(vector: Array, power: float) -> float:
+def squared_length(vector: Array, power: float) -> float:
     squares = zeros()
     for start in range(0, len(vector), WIDTH):
         values = load(vector, start) * power
@@ -171,10 +201,10 @@ def _squared_length(vector: Array, power: float) -> float:
 @inline
 def _normaliser(vector: Array) -> tuple[float, float]:
     """A power of two and a factor that, applied in turn, bring `vector` to length 1."""
-    power, squares = 1.0, _squared_length(vector, 1.0)
+    power, squares = 1.0, squared_length(vector, 1.0)
     if not 2.0**-600 <= squares <= 2.0**600:
         power = 2.0**600 if squares < 1 else 2.0**-600
-        squares = _squared_length(vector, power)
+        squares = squared_length(vector, power)
     return power, 1 / math.sqrt(squares)
 
 

@@ -7,6 +7,8 @@ A panel holds its codes as words of four dimensions, indexed [word][item], and i
 of words that ends with the value that its sums start from.
 """
 
+import itertools
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -21,7 +23,7 @@ from rankproof.exact.kernels.lanes import I32, I64, Array, broadcast, call, emit
 PANEL = 64
 TILE_ROWS = 6
 DIGIT_RATIO = 128
-_SHAPES = (1, 2), (TILE_ROWS // 2, 2), (TILE_ROWS, 1)  # (queries, digits)
+_SHAPES = (1, 1), (1, 2), (TILE_ROWS // 2, 2), (TILE_ROWS, 1)  # (queries, digits)
 _WORDS_PER_CACHE_LINE = 16
 _LINES_AHEAD = 64
 
@@ -31,6 +33,11 @@ def present_in(panel: int, count: int, eligible: Array) -> int:
     """A bit for each place in a panel that holds one of `count` items, and an eligible one."""
     present = eligible[panel] if len(eligible) else -1
     return present & ((1 << count % PANEL) - 1) if count - panel * PANEL < PANEL else present
+
+
+def _fused(builder: Any, *operands: Any) -> Any:
+    kind = operands[0].type
+    return call(builder, f"llvm.fmuladd.v{kind.count}f32", kind, *operands)
 
 
 class _Emitter:
@@ -75,7 +82,7 @@ class _Emitter:
         products = {(query, register): rows[query][register] for query, register in self.cells}
         for query, register in self.cells if self.digits == 2 else ():
             finer = rows[self.height + query][register], floats([1 / DIGIT_RATIO] * floats.count)
-            products[query, register] = self._fused(*finer, products[query, register])
+            products[query, register] = _fused(builder, *finer, products[query, register])
         return products
 
     def _query_words(self, word: Any) -> list[Any]:
@@ -100,11 +107,6 @@ class _Emitter:
             words = I64(_WORDS_PER_CACHE_LINE), I64(line * _WORDS_PER_CACHE_LINE)
             emit_prefetch(builder, self._address(self.codes, first, *words))
 
-    def _fused(self, *operands: Any) -> Any:
-        return call(
-            self.builder, f"llvm.fmuladd.v{self.path.lanes}f32", operands[0].type, *operands
-        )
-
     def _add_terms(self, products: Any, column: Any) -> dict[tuple[int, int], Any]:
         builder = self.builder
         scales = self._row(self.terms, I64(0), column)
@@ -118,7 +120,7 @@ class _Emitter:
             weights = self._per_query(self.weights, self.term_count, loop.index)
             for (query, register), slot in uppers.items():
                 builder.store(
-                    self._fused(terms[register], weights[query], builder.load(slot)), slot
+                    _fused(builder, terms[register], weights[query], builder.load(slot)), slot
                 )
         return uppers
 
@@ -151,11 +153,11 @@ class _Emitter:
         return [broadcast(self.builder, value, self.path.lanes) for value in values]
 
 
-def _tile(context: Any, path: Any, first: Any, height: Any, turn: Any, arrays: Any) -> Any:
+def _tile(context: Any, path: Any, first: Any, shape: Any, turn: Any, arrays: Any) -> Any:
     """Fill `uppers`, and set a bit of `masks` for each one that reaches its query's cut.
 
     `arrays` is (codes, terms, words, weights, cuts, uppers, masks), the first two of one panel.
-    The tile covers `height` queries from `first`: 1 or 3 with both digits, or 6 with the first.
+    `shape` is one of `_SHAPES`: how many queries the tile covers from `first`, and their digits.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -163,14 +165,41 @@ def _tile(context: Any, path: Any, first: Any, height: Any, turn: Any, arrays: A
         views = [
             context.make_array(t)(context, builder, v) for t, v in zip(arrays, values, strict=True)
         ]
-        for position, cpu in enumerate(AVAILABLE):
-            for shape in _SHAPES:
-                on_path = builder.icmp_signed("==", arguments[0], I64(position))
-                of_height = builder.icmp_signed("==", arguments[2], I64(shape[0]))
-                with builder.if_then(builder.and_(on_path, of_height)):
-                    _Emitter(builder, cpu, shape, views).emit(arguments[1], arguments[3])
+        wanted = [arguments[0], *cgutils.unpack_tuple(builder, arguments[2])]
+        for (position, cpu), own in itertools.product(enumerate(AVAILABLE), _SHAPES):
+            pairs = zip(wanted, (position, *own), strict=True)
+            matches = (builder.icmp_signed("==", value, I64(number)) for value, number in pairs)
+            with builder.if_then(reduce(builder.and_, matches)):
+                _Emitter(builder, cpu, own, views).emit(arguments[1], arguments[3])
 
-    return types.none(types.intp, types.intp, types.intp, types.intp, arrays), generate
+    pair = types.UniTuple(types.intp, 2)
+    return types.none(types.intp, types.intp, pair, types.intp, arrays), generate
 
 
-tile = intrinsic(_tile)
+def _glance(
+    context: Any, terms: Any, weights: Any, first: Any, start: Any, cut: Any, uppers: Any
+) -> Any:
+    """Fill `uppers` with start + Σ terms[j] * weights[j], from j = `first`, for one query.
+
+    Returns a bit for each one that reaches `cut`.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        panel, own, out = (
+            context.make_array(signature.args[at])(context, builder, arguments[at])
+            for at in (0, 1, 5)
+        )
+        rows = vector_at(builder, panel.data, PANEL)
+        slot = cgutils.alloca_once_value(builder, broadcast(builder, arguments[3], PANEL))
+        with cgutils.for_range(builder, own.nitems, start=arguments[2]) as loop:
+            row = builder.load(builder.gep(rows, [loop.index]), align=4)
+            weight = broadcast(builder, builder.load(builder.gep(own.data, [loop.index])), PANEL)
+            builder.store(_fused(builder, row, weight, builder.load(slot)), slot)
+        sums, cuts = builder.load(slot), broadcast(builder, arguments[4], PANEL)
+        builder.store(sums, vector_at(builder, out.data, PANEL), align=4)
+        return builder.bitcast(builder.fcmp_unordered(">=", sums, cuts), I64)
+
+    return types.int64(terms, weights, types.intp, types.float32, types.float32, uppers), generate
+
+
+tile, glance = intrinsic(_tile), intrinsic(_glance)
