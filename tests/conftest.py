@@ -19,6 +19,8 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Once a Milvus test has loaded gRPC, its fork handlers can abort the children of later tests.
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+# Tests run side by side, and the idle threads of one would spin on the core of another.
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 
 @pytest.hookimpl(wrapper=True)
