@@ -1,13 +1,18 @@
 """Clumps of near-duplicates move to panels of their own, which must change no result."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
+from numba import njit
 
 import rankproof as rp
 from rankproof.contract import METRICS, Request
 from rankproof.exact import search_array
 from rankproof.exact.codes import Codes
 from rankproof.exact.frame import fit_frame
+from rankproof.exact.kernels import cuts
+from rankproof.exact.kernels.workspace import STATE
 from tests.exact.compare import best_rows
 from tests.exact.data import draw
 from tests.exact.merits import bounds_of, signed_scores, translate
@@ -36,6 +41,21 @@ def test_the_interval_tells_near_duplicates_apart(each_cpu, metric):
     least = [translate(float(lower), 0.0, METRICS.index(metric), states)[0] for lower in lowers]
     scores = signed_scores(query, members, metric)
     assert 0 <= (scores - least).min() <= (scores - least).max() < 0.5 * scores.std()
+
+
+@njit
+def restated(upper, constant, slack, states):
+    return np.float32(cuts.restated(upper, constant, slack, states[0]))
+
+
+def test_a_bound_never_falls_when_it_moves_to_another_origin():
+    random, states = np.random.default_rng(0), np.zeros(1, STATE)
+    for values in np.ldexp(random.uniform(-1, 1, (3000, 4)), random.integers(-70, 10, (3000, 4))):
+        upper, constant, slack = float(np.float32(values[0])), values[1], abs(values[2])
+        for other in values[3], constant, constant + upper:
+            states["constant"] = other
+            moved = Fraction(restated(upper, constant, slack, states)) + Fraction(other)
+            assert moved >= sum(map(Fraction, (upper, constant, slack)))
 
 
 @pytest.mark.parametrize("family", ["gaussian", "low rank", "narrow cone", "outlier dimensions"])

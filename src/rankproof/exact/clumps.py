@@ -15,9 +15,8 @@ from rankproof.exact.scope import Rows
 
 _DIMENSIONS = 16
 _RADIUS = 0.25  # As a share of the usual distance between two items.
-_LEAST_IN_SAMPLE = 3
+_LEAST_IN_SAMPLE = 5
 _LEAST_MEMBERS = 512  # Fewer are scored sooner than a query is encoded again for each such clump.
-_BLOCK_ROWS = 4096
 
 
 class Clumps(NamedTuple):
@@ -32,15 +31,11 @@ class Clumps(NamedTuple):
 
         Rows are first multiplied by `factor` or, without one, brought to length 1.
         """
-        found = np.zeros(len(vectors), np.int64)
-        for start in range(0, len(vectors), _BLOCK_ROWS):
-            block = vectors[start : start + _BLOCK_ROWS]
-            block = block.astype(np.result_type(block, np.float32), copy=False)
-            scales = factor or np.vecdot(block, block)[:, np.newaxis] ** -0.5
-            gaps = _squared_gaps(block[:, self.columns] / self.spreads * scales, self.centres)
-            is_near = gaps.min(axis=1) < _RADIUS**2
-            found[start : start + _BLOCK_ROWS] = is_near * (gaps.argmin(axis=1) + 1)
-        return found
+        floats = vectors.astype(np.result_type(vectors, np.float32), copy=False)
+        scales = factor or np.vecdot(floats, floats)[:, np.newaxis] ** -0.5
+        gaps = _squared_gaps(floats[:, self.columns] / self.spreads * scales, self.centres)
+        nearest: Rows = gaps.argmin(axis=1)
+        return np.where(gaps[np.arange(len(gaps)), nearest] < _RADIUS**2, nearest + 1, 0)
 
 
 def find_clumps(sample: Matrix, count: int) -> Clumps | None:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankproof.contract import METRICS, Matrix, Metric
-from rankproof.exact.clumps import places_for
+from rankproof.exact.clumps import Clumps, places_for
 from rankproof.exact.frame import fit_frame
 from rankproof.exact.kernels import cpus, encoding
 from rankproof.exact.kernels.compiling import read_only
@@ -19,6 +19,7 @@ from rankproof.exact.scope import Rows
 from rankproof.exact.workers import run_all
 
 _FINER_FROM = 1536  # Dimensions.
+_CLASSIFIED_ROWS = 2048
 _NO_ROWS = np.empty(0, np.int64)
 _ENCODE_BYTES = 2**20  # A block is still in the cache when it is encoded after being copied.
 
@@ -67,6 +68,19 @@ class Codes:
             origins=np.zeros(count, np.int64),
         )
 
+    def _place(self, clumps: Clumps, vectors: Matrix, threads: int) -> None:
+        clump_of = np.empty(len(vectors), np.int64)
+
+        def classify(start: int) -> None:
+            block = slice(start, start + _CLASSIFIED_ROWS)
+            clump_of[block] = clumps.of(vectors[block], self._factor)
+
+        run_all(classify, range(0, len(vectors), _CLASSIFIED_ROWS), threads)
+        self.placed_rows, origins = places_for(clump_of, PANEL)
+        self.panels.origins[: len(origins)] = origins
+        self._places = np.empty_like(self.placed_rows)
+        self._places[self.placed_rows] = np.arange(len(vectors))
+
     def _places_of(self, rows: Rows) -> Rows:
         """Where the codes of some rows are. Those added since the clumps were placed follow on."""
         if not self._clumps:
@@ -110,11 +124,7 @@ class Codes:
         """
         self.vectors = read_only(vectors)
         if self._clumps:
-            clump_of = self._clumps.of(vectors if source is None else source, self._factor)
-            self.placed_rows, origins = places_for(clump_of, PANEL)
-            self.panels.origins[: len(origins)] = origins
-            self._places = np.empty_like(self.placed_rows)
-            self._places[self.placed_rows] = np.arange(len(vectors))
+            self._place(self._clumps, vectors if source is None else source, threads)
         step = math.ceil(_ENCODE_BYTES / (vectors[0].nbytes * PANEL)) * PANEL
         unbounded = []
 

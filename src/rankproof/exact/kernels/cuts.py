@@ -38,6 +38,14 @@ def score_at_least(merit: float, metric: int, state: Any) -> float:
     return -math.ldexp(math.sqrt(max(-2 * value, 0.0)), state.exponent)
 
 
+@inline
+def restated(upper: float, constant: float, slack: float, state: Any) -> float:
+    """An `upper` that held with another constant and slack, as one that float32 rounds no lower."""
+    value = upper + constant + slack - state.constant
+    value += (abs(upper) + abs(constant) + slack + abs(state.constant)) * _MARGIN
+    return float(value + abs(value) * 2.0**-23 + 2.0**-120)
+
+
 @routine
 def merit_to_tie(score: float, metric: int, buckets: float, state: Any) -> float:
     """A merit below which an item is sure to rank strictly after one with this score."""

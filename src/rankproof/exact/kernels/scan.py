@@ -8,7 +8,7 @@ and are scored as late as possible, because by then the cut has ruled most of th
 import numpy as np
 
 from rankproof.exact.kernels.compiling import lean_kernel, macro, routine, variable
-from rankproof.exact.kernels.cuts import merit_to_tie
+from rankproof.exact.kernels.cuts import merit_to_tie, restated
 from rankproof.exact.kernels.encoding import (
     BIAS,
     CODED_LENGTH,
@@ -29,6 +29,7 @@ from rankproof.exact.kernels.waiting import (
     Job,
     add_disjoint,
     bound_listed,
+    bring_forward,
     enlist,
     raise_cut,
     shorten,
@@ -76,6 +77,7 @@ def scan(
     for query in range(count):
         state = states[query]
         state.waiting = state.lowers = state.hits = state.ranked = 0
+        state.kth_score = kth_scores[query] if len(kth_scores) else -np.inf
         state.support = find_support(work.queries[query], work.supports[query])
 
     places, room = max(len(vectors), len(placed_rows)), work.waiting_rows.shape[1] - PANEL
@@ -86,7 +88,7 @@ def scan(
     glances = count == 1 and panels.worst.shape[1] > 0
     origin = panel = stop = variable(0)
     taken, error = -1, np.float32(0)
-    _begin(work, frame, origin, threshold, kth_scores, order)
+    _centre_on(origin, work, frame, threshold, order)
 
     while True:
         if glances:
@@ -103,8 +105,7 @@ def scan(
         present = present_in(panel, places, eligible)
         if present and panels.origins[panel] != origin:
             origin = panels.origins[panel]
-            _settle(work, items, listed, threshold, order)
-            _begin(work, frame, origin, threshold, kth_scores, order)
+            _centre_on(origin, work, frame, threshold, order)
         first = turn = 0
         while present and first < count:
             height = TILE_ROWS // work.digits if count - first > 1 else 1
@@ -144,10 +145,15 @@ def scan(
             first, turn = first + height, turn + 1
         panel += 1
 
-    _settle(work, items, listed, threshold, order)
     total, is_finite = 0, True
     for query in range(count):
-        job = _job(work, query)
+        job, least = _job(work, query), 0.0
+        use_lowers(job.state, work.lowers[query], k, order)
+        if len(listed):
+            least = bound_listed(job, listed, work.bests, vectors, order.metric)
+        for turn in range(2 if len(listed) else 1):  # The k likeliest rule out most of the others.
+            enlist(job, listed, work.bests, least, turn == 0, threshold, order)
+            shorten(job, variable(0), items, threshold, order)
         # Of the threads that share the cursor, just one takes the number after the last stripe.
         if job.state.support and taken == stripes and not len(listed):
             add_disjoint(job, items, threshold, order)
@@ -178,33 +184,20 @@ def _job(work: Workspace, query: int) -> Job:
 
 
 @routine
-def _begin(
-    work: Workspace, frame: Coding, origin: int, threshold: float, kth_scores: Array, order: Order
-) -> None:
-    """Encode the queries about one origin, and restate their cuts in its merits."""
+def _centre_on(origin: int, work: Workspace, frame: Coding, threshold: float, order: Order) -> None:
+    """Encode the queries about one origin, and restate their cuts and bounds in its merits."""
     for query in range(len(work.queries)):
         job = _job(work, query)
         state, words, weights = job.state, work.words[query], work.weights[query]
+        use_lowers(state, work.lowers[query], job.k, order)
+        state.waiting = bring_forward(job, state.cut)
+        constant, slack = state.constant, state.slack
         encode_query(
             job.query, frame, origin, work.digits, work.centred, job.coded, words, weights, state
         )
+        for at in range(state.waiting):
+            job.waiting_uppers[at] = restated(job.waiting_uppers[at], constant, slack, state)
         state.kth_lower, state.lowers = -np.inf, 0
         state.cut = merit_to_tie(threshold, frame.metric, 0.0, state)
-        if len(kth_scores):
-            raise_cut(state, kth_scores[query], order)
-        if state.ranked == job.k:
-            raise_cut(state, job.hits[0][job.k - 1], order)
+        raise_cut(state, state.kth_score, order)
         work.cuts[query] = state.cut
-
-
-@routine
-def _settle(work: Workspace, items: Items, listed: Array, threshold: float, order: Order) -> None:
-    """Score whatever waits, or is listed, and can still be a hit."""
-    for query in range(len(work.queries)):
-        job, least = _job(work, query), 0.0
-        use_lowers(job.state, work.lowers[query], job.k, order)
-        if len(listed):
-            least = bound_listed(job, listed, work.bests, items.vectors, order.metric)
-        for turn in range(2 if len(listed) else 1):  # The k likeliest rule out most of the others.
-            enlist(job, listed, work.bests, least, turn == 0, threshold, order)
-            shorten(job, variable(0), items, threshold, order)

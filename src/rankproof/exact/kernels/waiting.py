@@ -44,6 +44,7 @@ class Job(NamedTuple):
 
 @routine
 def raise_cut(state: Any, kth_score: float, order: Order) -> None:
+    state.kth_score = max(state.kth_score, kth_score)
     state.cut = max(state.cut, merit_to_tie(kth_score, order.metric, order.buckets, state))
 
 
@@ -65,7 +66,7 @@ def use_lowers(state: Any, lowers: Array, k: int, order: Order) -> None:
 def shorten(job: Job, most: int, items: Items, threshold: float, order: Order) -> None:
     """Leave at most `most` items waiting. Scoring the k likeliest first rules out many others."""
     state, k = job.state, job.k
-    state.waiting = _bring_forward(job, state.cut)
+    state.waiting = bring_forward(job, state.cut)
     for likeliest in (True, False):
         if state.waiting > most and len(job.coded) and state.cut > -np.inf and not likeliest:
             _drop_by_finer_bits(job, items)
@@ -73,12 +74,12 @@ def shorten(job: Job, most: int, items: Items, threshold: float, order: Order) -
             least = state.cut
             if likeliest and state.waiting > k:
                 least = reached_by(job.waiting_uppers[: state.waiting], k)
-            _score_first(job, _bring_forward(job, least), items, threshold, order)
-            state.waiting = _bring_forward(job, state.cut)
+            _score_first(job, bring_forward(job, least), items, threshold, order)
+            state.waiting = bring_forward(job, state.cut)
 
 
 @routine
-def _bring_forward(job: Job, least: float) -> int:
+def bring_forward(job: Job, least: float) -> int:
     """Move the waiting items that reach `least` to the front, and count them."""
     rows, uppers, end = job.waiting_rows, job.waiting_uppers, 0
     for position in range(job.state.waiting):
@@ -97,7 +98,7 @@ def _drop_by_finer_bits(job: Job, items: Items) -> None:
         terms, words = items.terms[row // PANEL, :, row % PANEL], items.finer[row]
         if finer_upper(uppers[position], terms, job.coded, state, words, upcoming) < state.cut:
             uppers[position] = np.nan
-    state.waiting = _bring_forward(job, state.cut)
+    state.waiting = bring_forward(job, state.cut)
 
 
 @routine

@@ -10,7 +10,7 @@ from rankproof.exact.kernels.tile import PANEL, TILE_ROWS
 
 STATE = np.dtype(
     [(name, np.float64) for name in ("constant", "slack", "factor", "coded_length")]
-    + [(name, np.float64) for name in ("kth_lower", "cut")]
+    + [(name, np.float64) for name in ("kth_score", "kth_lower", "cut")]
     + [(name, np.int64) for name in ("exponent", "waiting", "lowers", "hits", "ranked", "support")]
 )
 
