@@ -77,7 +77,7 @@ class Corpus:
 
     def search_briefly(
         self, query: Vector, request: Request, id_ranks: Rows | None, rows: Rows | None
-    ) -> tuple[list[int], list[float]] | None:
+    ) -> tuple[Rows, list[float]] | None:
         """See `tuned.search_briefly`. None leaves the query to `search`."""
         if self._codes is None:
             return None

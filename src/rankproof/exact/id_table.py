@@ -52,15 +52,12 @@ class IdTable:
     def ids(self) -> NDArray[Any]:
         return np.arange(self._count) if self._ids is None else self._ids[: self._count]
 
+    def at(self, rows: Rows) -> NDArray[Any]:
+        return rows if self._ids is None else self._ids[rows]
+
     def named(self, hits: Results) -> Results:
         """`hits` with ids in place of row numbers."""
-        if self._ids is None:
-            return hits
-        return Results(self._ids[hits.flat_ids], hits.flat_scores, hits.counts)
-
-    def at(self, rows: list[int]) -> list[Any]:
-        """The ids of some rows."""
-        return rows if self._ids is None else list(map(self._ids.item, rows))
+        return Results(self.at(hits.flat_ids), hits.flat_scores, hits.counts)
 
     def rows_of(self, ids: Sequence[Id], place: Place = row_number) -> Rows:
         """The row of each id, or -1 for one that isn't here."""
@@ -76,11 +73,11 @@ class IdTable:
     def rows_among(self, ids: Sequence[Id]) -> Rows:
         """The rows of those ids that are here, ascending and without repeats."""
         is_rows = self._ids is None and isinstance(ids, np.ndarray)
-        rows = id_array(ids) if is_rows else self.rows_of(ids, allowed_place)
+        rows = np.array(ids, np.int64) if is_rows else self.rows_of(ids, allowed_place)
         if np.count_nonzero(rows[1:] <= rows[:-1]):
             rows.sort()
             rows = rows[np.insert(rows[1:] > rows[:-1], 0, True)]
-        if len(rows) and (rows[0] < 0 or rows[-1] >= self._count):
+        if len(rows) and (rows.item(0) < 0 or rows.item(-1) >= self._count):
             rows = rows[(rows >= 0) & (rows < self._count)]
         return rows
 

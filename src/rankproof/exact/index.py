@@ -97,7 +97,7 @@ class Index:
         vector = as_row(query, "query", self.dim, self._max_dim)
         rows = None if allowed is None else self._ids.rows_among(allowed)
         if found := self._corpus.search_briefly(vector, request, self._ids.ranks(), rows):
-            return as_hits(self._ids.at(found[0]), found[1])
+            return as_hits(self._ids.at(found[0]).tolist(), found[1])
         vector = as_vector(vector, self._metric, max_dim=self._max_dim)
         return self._search(vector[np.newaxis], request, rows, None).only()
 

@@ -58,7 +58,7 @@ def search_briefly(
     id_ranks: Rows | None,
     rows: Rows | None,
     threads: int,
-) -> tuple[list[int], list[float]] | None:
+) -> tuple[Rows, list[float]] | None:
     """The rows and scores of one query's hits, with as little Python as can be.
 
     Returns None to leave the query to `search`: if its values, which need not be valid, are out
@@ -78,7 +78,7 @@ def search_briefly(
     total = _scan(
         codes, work, request, id_ranks, eligible, listed, _NO_FLOATS, _NO_INTEGERS, backwards
     )
-    found = work.hit_rows[:total].tolist(), work.hit_scores[:total].tolist()
+    found = work.hit_rows[:total].copy(), work.hit_scores[:total].tolist()
     codes.spare[k] = work
     return None if total == DECLINED else found
 
