@@ -164,6 +164,7 @@ HARD_COMPOSITIONS = {
     "a faint rank that is not noise": 140025,
     "a decay that leaves most scores at 0": 140030,
     "a rounded branch": 130319,
+    "a rounded branch whose lines cross at no simple place": 160126,
     "a clamp on a guarded cosine": 120350,
     "min-max of a gated link": 110150,
     "min-max of few values": 200361,

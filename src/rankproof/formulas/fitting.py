@@ -1,5 +1,6 @@
 """Fitting constants: robust Levenberg-Marquardt, with the outer weights solved exactly."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -52,20 +53,23 @@ class Sample:
         """The variance by which to judge each row: wide for an outlier, so it counts little."""
         squares = np.square(residual / self.units)
         middle = len(squares) // 2
-        return squares + (6 * np.partition(squares, middle)[middle] + self._floor_squared)  # type: ignore[no-any-return]
+        parted = squares.copy()
+        parted.partition(middle)
+        return squares + (6 * parted.item(middle) + self._floor_squared)  # type: ignore[no-any-return]
 
-    def weights(self, residual: Array) -> Array:
-        return 1 / (np.sqrt(self.spread(residual)) * self.units)  # type: ignore[no-any-return]
+    def weights(self, residual: Array, spread: Array | None = None) -> Array:
+        """`spread` is that of `residual`, if it is at hand."""
+        return 1 / (np.sqrt(self.spread(residual) if spread is None else spread) * self.units)  # type: ignore[no-any-return]
 
     def trust(self, expr: Expr) -> Array:
         """The weights that suit a formula whose constants are already about right."""
         return self.weights(np.nan_to_num(self.target - self.table.evaluate(expr), nan=1e100))
 
-    def loss(self, residual: Array) -> float:
-        """A negative log likelihood under heavy-tailed errors."""
-        total = float(np.log(self.spread(residual)).sum())
-        rows = len(residual)
-        return total / 2 * min(1, _MOST_ROWS_COUNTED / rows) if total == total else np.inf
+
+def _loss(spread: Array) -> float:
+    """A negative log likelihood under heavy-tailed errors."""
+    total = float(np.add.reduce(np.log(spread)))
+    return total / 2 * min(1, _MOST_ROWS_COUNTED / len(spread)) if total == total else np.inf
 
 
 class Fit:
@@ -90,7 +94,8 @@ class Fit:
         self._weights = 1 / sample.units if weights is None else weights
         self._damping = 1e-9
         self._values, self._columns, self._solved, self.residual = self._solve(self._settings)
-        self.loss = sample.loss(self.residual)
+        self._spread = sample.spread(self.residual)
+        self.loss = _loss(self._spread)
         self.converged = not np.isfinite(self.loss)
         self._first = True
 
@@ -129,7 +134,7 @@ class Fit:
             self.__dict__.pop("fitted", None), self.__dict__.pop("expr", None)
             before = self.loss
             if not self._first:
-                self._weights = self.sample.weights(self.residual)
+                self._weights = self.sample.weights(self.residual, self._spread)
             self._step()
             self.converged = before - self.loss < 0.02 and not self._first
             self._first = False
@@ -151,18 +156,18 @@ class Fit:
             sizes = np.vecdot(rows, rows)
             rows -= absorbed * slopes[tape.slots[node]] * table.list_line(values)[1]
             rows[np.vecdot(rows, rows) < 1e-18 * sizes] = 0
-        return finite(np.vstack([self._columns, rows]))
+        return finite(np.concatenate([self._columns, rows]))
 
     def _by_constant(self, slopes: list[Any]) -> Array:
-        rows = []
+        rows, at = np.zeros((sum(each.size for each in self._settings), len(self.residual))), 0
         for node, setting in zip(self._tape.params, self._settings, strict=True):
             slope = slopes[self._tape.slots[node]]
             if getattr(slope, "ndim", 0) == 2:
-                rows.append(slope.T if setting.ndim else slope.sum(axis=1))
-            else:
-                shape = setting.size, len(self.residual)
-                rows.append(np.zeros(shape) + (0 if slope is None else slope))
-        return np.vstack(rows)
+                slope = slope.T if setting.ndim else slope.sum(axis=1)
+            if slope is not None:
+                rows[at : at + setting.size] = slope
+            at += setting.size
+        return rows
 
     def _step(self) -> None:
         if not self._settings or not len(self.residual):
@@ -177,8 +182,8 @@ class Fit:
         # little that the normal equations of all the constants together would lose it.
         inverse = _inverse_gram(columns)
         for _ in range(2):
-            slopes -= slopes @ columns.T @ inverse @ columns
-        gram, gradient = slopes @ slopes.T, slopes @ (self.residual * self._weights)
+            slopes -= slopes.dot(columns.T).dot(inverse).dot(columns)
+        gram, gradient = slopes.dot(slopes.T), slopes.dot(self.residual * self._weights)
         ridge = _RIDGE * len(gram) * gram.diagonal() + (1e-9 if self._rescaled else 1e-20)
         for _ in range(4):
             step = np.linalg.solve(gram + np.diag(ridge + self._damping), gradient)
@@ -200,11 +205,12 @@ class Fit:
 
     def _try(self, settings: list[Any]) -> bool:
         state = self._solve(settings)
-        loss = self.sample.loss(state[-1])
+        spread = self.sample.spread(state[-1])
+        loss = _loss(spread)
         if not loss < self.loss:
             return False
         self._values, self._columns, self._solved, self.residual = state
-        self._settings, self.loss = settings, loss
+        self._settings, self._spread, self.loss = settings, spread, loss
         return True
 
     def _solve(self, settings: list[Any]) -> tuple[list[Any], Array, Array, Array]:
@@ -215,13 +221,13 @@ class Fit:
         columns = np.empty((len(outputs), len(self.sample.target)))
         for row, slot in enumerate(outputs):
             columns[row] = values[slot]
-        wanted = residual = self.sample.target - values[fixed]
-        solved = np.zeros(len(outputs))
+        wanted = self.sample.target - values[fixed]
         weighted = columns * self._weights
         inverse = _inverse_gram(weighted)
-        for _ in range(2):  # The second pass recovers what the normal equations lose.
-            solved = solved + inverse @ (weighted @ (residual * self._weights))
-            residual = wanted - solved @ columns
+        solved = inverse.dot(weighted.dot(wanted * self._weights))
+        # A second pass recovers what the normal equations lose.
+        solved += inverse.dot(weighted.dot((wanted - solved.dot(columns)) * self._weights))
+        residual = wanted - solved.dot(columns)
         return values, columns, solved, residual
 
 
@@ -234,13 +240,14 @@ def same_split(condition: Expr, quantity: Expr, table: Table) -> Expr:
 
 def _inverse_gram(rows: Array) -> Array:
     """Kept finite where the rows are dependent. All NaN if they aren't finite."""
-    gram = rows @ rows.T
-    scales = np.sqrt(gram.diagonal()) + 1e-150
+    gram = rows.dot(rows.T)
+    diagonal = gram.ravel()[:: len(gram) + 1]
+    if not math.isfinite(sum(diagonal.tolist())):
+        return gram * np.nan  # type: ignore[no-any-return]
+    scales = np.sqrt(diagonal) + 1e-150
     outer = scales * scales[:, None]
     gram /= outer
-    if not np.isfinite(gram).all():
-        return gram * np.nan  # type: ignore[no-any-return]
-    gram.flat[:: len(gram) + 1] = 1 + _RIDGE * len(gram)
+    diagonal[:] = 1 + _RIDGE * len(gram)
     return np.linalg.inv(gram) / outer  # type: ignore[no-any-return]
 
 

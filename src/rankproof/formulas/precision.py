@@ -158,17 +158,18 @@ def _decades(values: Array) -> Array:
     return 10 ** np.floor(np.log10(np.maximum(np.abs(values), 1e-300)) + 1e-12)
 
 
-def _whole(values: Array, slack: float) -> bool:
-    """A small value may be the difference of two typical ones, and carry their errors."""
-    sizes = np.maximum(np.abs(values), np.median(np.abs(values)))
+def _whole(values: Array, slack: float, typical: float | None = None) -> bool:
+    """A small value may be the difference of two `typical` ones, and carry their errors."""
+    sizes = np.maximum(np.abs(values), np.median(np.abs(values)) if typical is None else typical)
     return bool((np.abs(values - np.rint(values)) <= slack * sizes).all())
 
 
 def _decimals(values: Array, slack: float) -> int | None:
+    typical = float(np.median(np.abs(values)))
     for decimals in range(_MOST_DIGITS):
-        scaled = values * 10.0**decimals
-        if np.median(np.abs(scaled)) * slack > 0.02:
+        scale = 10.0**decimals
+        if typical * scale * slack > 0.02:
             break
-        if _whole(scaled, slack):
+        if _whole(values * scale, slack, typical * scale):
             return decimals
     return None

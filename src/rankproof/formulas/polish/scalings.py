@@ -16,6 +16,7 @@ from rankproof.formulas.expressions import (
     Expr,
     call,
     find,
+    join,
     param,
     replace,
     with_args,
@@ -27,6 +28,7 @@ from rankproof.formulas.search.vocabulary import Vocabulary
 from rankproof.formulas.terms import (
     Term,
     factors_of,
+    involves,
     level_and_rest,
     substitute,
     sum_of,
@@ -39,6 +41,7 @@ def rescalings(expr: Expr, factor: Expr, words: Vocabulary) -> Iterator[Expr]:
     """The formula with `factor` written in each of its other ways."""
     if factor.op == "if" and factor.args[2] in (ZERO, ONE) and not factor.args[1].args:
         yield from _other_references(expr, factor, words)
+        yield from _as_branches(expr, factor)
         return
     weight, constant = surroundings(expr, factor)
     branches = [each for each in find(expr, *COMPARISONS) if each.args[0] == factor]
@@ -116,6 +119,18 @@ def _weight_scales(measure: Expr, outer: float) -> Iterator[list[Term]]:
 
 def _scaled(terms: list[Term], scale: float) -> list[Term]:
     return [(1.0 if abs(w - 1) < 1e-14 else w, factors) for w, factors in times(terms, scale)]
+
+
+def _as_branches(expr: Expr, gate: Expr) -> Iterator[Expr]:
+    """A gate on a base, as a line on each side of it. Two simple lines seldom cross simply."""
+    condition, *values = gate.args
+    terms = terms_of(expr)
+    inside = [term for term in terms if gate in term[1] or not term[1]]
+    if not involves(condition, *MEASURES) or not any(len(own) > 1 for _, own in inside):
+        return
+    outside = [term for term in terms if term not in inside]
+    sides = (substitute(sum_of(inside), gate, [(value.value, ())]) for value in values)
+    yield join("add", call("if", condition, *sides), sum_of(outside, outermost=True))
 
 
 def _other_references(expr: Expr, gate: Expr, words: Vocabulary) -> Iterator[Expr]:
