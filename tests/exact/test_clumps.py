@@ -1,5 +1,6 @@
 """Clumps of near-duplicates move to panels of their own, which must change no result."""
 
+import tracemalloc
 from fractions import Fraction
 
 import numpy as np
@@ -102,6 +103,19 @@ def test_a_copy_of_the_allowed_items_and_a_search_without_an_index(tuned, metric
         due = [best_rows(vectors, range(8000), query, rows, request) for query in queries] * 20
         assert index.search_many(np.tile(queries, (20, 1)), 5, allowed=rows) == due
         assert search_array(vectors, queries, request, allowed=rows) == due[:8]
+
+
+def test_clumps_and_directions_together_keep_to_the_memory_limit():
+    random = np.random.default_rng(0)
+    vectors, centres = np.split(random.standard_normal((100_013, 128), np.float32), [-13])
+    shares = np.array([30] * 2 + [1] * 11) / 71  # Of the small ones, a sample shows just some.
+    vectors = centres[random.choice(13, len(vectors), p=shares)] + np.float32(1e-3) * vectors
+    rp.Index(vectors[:10_000]).search(vectors[0])  # Loads the kernels.
+    tracemalloc.start()
+    rp.Index(vectors, threads=1).search(vectors[0])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.4 * vectors.nbytes
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, 0])

@@ -54,7 +54,6 @@ class Codes:
         self.spread = frame.spread
         self.row_bytes = 4 * (words + terms)
         self.backwards = False  # Which way the last search went.
-        self.spare: dict[int, Workspace] = {}  # What the last lone query used, by its k.
         self._last_filter: tuple[Rows | None, Any] = None, None
 
     def _allocate(self, capacity: int) -> None:
@@ -67,6 +66,7 @@ class Codes:
             worst=np.zeros((count, 0 if words else encoding.ERROR_TERMS), np.float32),
             origins=np.zeros(count, np.int64),
         )
+        self.spare: list[Workspace] = []  # Small ones, which the last searches have left.
 
     def _place(self, clumps: Clumps, vectors: Matrix, threads: int) -> None:
         clump_of = np.empty(len(vectors), np.int64)
@@ -115,7 +115,8 @@ class Codes:
 
     def _encode(self, rows: Rows) -> int:
         plain = tuple(self.coding), tuple(self.panels)  # Numba is slow to type a named tuple.
-        return encoding.encode_items(self.vectors, rows, self._places_of(rows), *plain)
+        centred = np.empty(self.coding.origins.shape[1])
+        return encoding.encode_items(self.vectors, rows, self._places_of(rows), centred, *plain)
 
     def encode_all(self, vectors: Matrix, threads: int, source: Matrix | None = None) -> int:
         """Encode every row, first copying it from `source` if that is given.

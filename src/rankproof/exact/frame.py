@@ -18,6 +18,7 @@ from rankproof.exact.clumps import Clumps, find_clumps
 _SAMPLE = 256
 _FEW_DIMENSIONS = 8  # Up to here, neighbours are too close for 8 bits to tell apart.
 _MOST_DIRECTIONS = 32
+_TERMS_PER_PLACE = 10  # The memory that it takes to place a row among clumps.
 _COST_OF_DIRECTION = 0.08  # Each must shrink the filter's error by about this share.
 
 
@@ -78,6 +79,7 @@ def fit_frame(vectors: Matrix, metric: Metric) -> Frame:
     rest[:, heavy] = 0
     # From dimension 128 up, this keeps an index within 1.4 times its vectors.
     terms = max((dim - 40) // 7, min(dim // 3, 12))
+    terms -= _TERMS_PER_PLACE * bool(clumps)
     most = min(terms - len(heavy), _MOST_DIRECTIONS, len(rest) // 4)
     directions = _main_directions(rest, most)
     some = rest[:32]

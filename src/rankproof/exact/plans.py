@@ -38,7 +38,7 @@ def digits(codes: Codes, queries: int, share_wanted: float) -> int:
     if 2 * codes.coding.query_levels < DIGIT_RATIO:  # The query's levels are too few to hold one.
         return 1
     is_quick = AVAILABLE[codes.coding.path].is_native or codes.row_bytes > _LONG_ROW_BYTES
-    is_free = queries <= 3 and is_quick
+    is_free = is_quick if queries == 1 else queries <= TILE_ROWS // 2
     pays = is_free or survivors_saved(codes.spread, share_wanted) * _SURVIVOR_COST > 1
     return 2 if pays else 1
 

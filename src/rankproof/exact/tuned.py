@@ -1,4 +1,4 @@
-"""Shares a tuned search among threads. Importing this module loads Numba."""
+"""Runs a tuned search, on as many threads as pay. Importing this module loads Numba."""
 
 import math
 import threading
@@ -69,17 +69,14 @@ def search_briefly(
     longest = 2 * _PRODUCTS_PER_THREAD if threads > 1 else _LONG_PRODUCTS
     if products >= longest or not 0 < k <= _FIRST_TRY:
         return None
-    work = codes.spare.pop(k, None)
-    if work is None or len(work.bests) < len(listed):
-        codes.spare.clear()
-        work = _workspace(codes, 1, k, plans.digits(codes, 1, k / len(codes.vectors)), listed)
+    work = _workspace(codes, 1, k, listed)
     work.queries[0] = query
     codes.backwards = backwards = not codes.backwards
     total = _scan(
         codes, work, request, id_ranks, eligible, listed, _NO_FLOATS, _NO_INTEGERS, backwards
     )
     found = work.hit_rows[:total].copy(), work.hit_scores[:total].tolist()
-    codes.spare[k] = work
+    codes.spare.append(work)
     return None if total == DECLINED else found
 
 
@@ -89,20 +86,23 @@ def _pass(
     """One scan of the items for some queries."""
     count = len(queries)
     eligible, listed, each = _narrow(codes, scope.rows, count)
-    digits, products = plans.digits(codes, count, k / len(codes.vectors)), count * each
+    products = count * each
     threads = min(threads, products // _PRODUCTS_PER_THREAD) or 1
     # Starting where the last search ended finds those codes still in the cache.
     codes.backwards = backwards = not codes.backwards
 
     def hits_of(group: slice, cursor: Rows) -> Results:
-        work = _workspace(codes, len(queries[group]), k, digits, listed)
+        work = _workspace(codes, len(queries[group]), k, listed)
         work.queries[:] = queries[group]
         known = _NO_FLOATS if scope.kth_scores is None else scope.kth_scores[group]
         total = _scan(
             codes, work, request, scope.id_ranks, eligible, listed, known, cursor, backwards
         )
         arrays = work.hit_rows[:total], work.hit_scores[:total], work.states["hits"]
-        return Results(*map(np.array, arrays))
+        found = Results(*map(np.array, arrays))
+        if len(found) <= TILE_ROWS and k <= _FIRST_TRY:
+            codes.spare.append(work)
+        return found
 
     if threads == 1 and count <= TILE_ROWS and products < _LONG_PRODUCTS and not scope.progress:
         return hits_of(slice(None), np.zeros(1, np.int64))
@@ -136,9 +136,17 @@ def _narrow(codes: Codes, rows: Rows | None, queries: int) -> tuple[Rows, Rows, 
     return codes.bit_set(rows), _NO_INTEGERS, count * row_bytes
 
 
-def _workspace(codes: Codes, queries: int, k: int, digits: int, listed: Rows) -> Workspace:
-    shape = queries, codes.vectors.shape[1]
-    return new_workspace(codes.panels, shape, k, digits, plans.room(codes, k), len(listed))
+def _workspace(codes: Codes, queries: int, k: int, listed: Rows) -> Workspace:
+    """A spare one if it fits, since making one can take longer than a search."""
+    try:
+        work = codes.spare.pop()
+        if work.k == k and len(work.queries) == queries and len(work.bests) >= len(listed):
+            return work
+    except IndexError:
+        pass
+    count, dim = codes.vectors.shape
+    digits, room = plans.digits(codes, queries, k / count), plans.room(codes, k)
+    return new_workspace(codes.panels, (queries, dim), k, digits, room, len(listed))
 
 
 def _scan(

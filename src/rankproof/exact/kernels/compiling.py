@@ -21,18 +21,16 @@ variable: Callable[[int], int] = int64
 """Wraps a constant argument, for which Numba would otherwise compile the routine anew."""
 
 
-def kernel(function: Function, **options: Any) -> Function:
-    """A function that Python calls. It releases the GIL, and is cached on disk."""
+def kernel(function: Function) -> Function:
+    """A function that Python calls. It releases the GIL, and is cached on disk.
+
+    It can't allocate, so it counts no references and its arrays are quick to hand over.
+    """
     function.__qualname__ += f"_{_FINGERPRINT}"
-    compiled = njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+    compiled = njit(function, nogil=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)
     with suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
         compiled.enable_caching()
     return cast(Function, compiled)
-
-
-def lean_kernel(function: Function) -> Function:
-    """A kernel that can't allocate. Its arrays are handed over several times as fast."""
-    return kernel(function, _nrt=False)
 
 
 def entry_point(compiled: Any, arguments: tuple[Any, ...]) -> Callable[..., Any]:
@@ -41,7 +39,7 @@ def entry_point(compiled: Any, arguments: tuple[Any, ...]) -> Callable[..., Any]
 
 
 def routine(function: Function) -> Function:
-    """A function that only kernels call. It can't allocate, so it counts no references."""
+    """A function that only kernels call. It can't allocate either."""
     return cast(Function, njit(function, _nrt=False, **_INTERNAL))
 
 

@@ -68,10 +68,11 @@ class Panels(NamedTuple):
 
 
 @kernel
-def encode_items(vectors: Array, rows: Array, places: Array, coding: Any, arrays: Any) -> int:
+def encode_items(
+    vectors: Array, rows: Array, places: Array, centred: Array, coding: Any, arrays: Any
+) -> int:
     """Encode some rows into those places of the panels. Returns how many got no finite bound."""
     frame, panels = Coding(*coding), Panels(*arrays)
-    centred = np.empty(frame.origins.shape[1])
     unbounded = 0
     for position in range(len(rows)):
         vector, (panel, item) = vectors[rows[position]], divmod(places[position], PANEL)

@@ -7,7 +7,7 @@ and are scored as late as possible, because by then the cut has ruled most of th
 
 import numpy as np
 
-from rankproof.exact.kernels.compiling import lean_kernel, macro, routine, variable
+from rankproof.exact.kernels.compiling import kernel, macro, routine, variable
 from rankproof.exact.kernels.cuts import merit_to_tie, restated
 from rankproof.exact.kernels.encoding import (
     BIAS,
@@ -41,7 +41,7 @@ DECLINED = -1
 _STRIPE_BYTES = 256 * 1024
 
 
-@lean_kernel
+@kernel
 def scan(
     vectors: Array,
     frame: Coding,
