@@ -239,6 +239,14 @@ def test_small_misfit_does_not_pass_for_quantisation(score):
     assert explain_scores(pairs.q, pairs.c, score(pairs)).verdict == "unknown"
 
 
+@pytest.mark.parametrize(("dim", "steepness"), [(4, 2.5), (8, 2.5), (8, 4), (16, 4)])
+def test_fine_rounding_within_a_formula_does_not_pass_for_quantisation(dim, steepness):
+    pairs, weight = pairs_of(dim, 50, 20), 0.4 / steepness
+    scores = weight * (steepness * np.log(2 + cosine(pairs))).round(2) + np.exp(cosine(pairs) / 2)
+    smooth = 0.4 * call("log", 2 + COS) + call("exp", COS / 2)
+    assert assess(smooth, Table.of(pairs.q, pairs.c, scores)).precision is None
+
+
 def test_scores_that_follow_nothing_in_a_branch_raise_no_error():
     pairs = pairs_of(16)
     noise = np.random.default_rng(0).normal(0, 0.02, len(pairs.q))

@@ -20,6 +20,8 @@ def pattern_in(errors: Array, scale: Array, trace: Trace) -> str:
     table = trace.table
     if len(table) < _FEWEST_ROWS:
         return "too few rows to tell noise from a pattern"
+    if base := _stepped_base(errors * scale, trace):
+        return f"pairs with nearly the same {show(base)} are off by the same"
     errors = errors - np.median(errors)
     limit = 3 * np.median(np.abs(errors))  # So that no few rows make a pattern.
     errors = np.clip(errors, -limit, limit)
@@ -42,6 +44,23 @@ def pattern_in(errors: Array, scale: Array, trace: Trace) -> str:
         return "it is a smooth function of the bases, the norms and any metadata"
     followed = _followed(errors, table, quantities)
     return followed and f"it follows {followed}"
+
+
+def _stepped_base(residual: Array, trace: Trace) -> Expr | None:
+    """Rounding within a formula leaves teeth so fine that only the nearest neighbours share one."""
+    for base in (node for node in trace.nodes if node.op in MEASURES and trace.reaches(node)):
+        x = trace.value(base)
+        order = np.argsort(x)
+        gaps, errors = np.diff(x[order]), finite(residual / trace.slope(base))[order]
+        distinct = np.flatnonzero(gaps > 1e-7 * np.ptp(x))
+        nearest = distinct[np.argsort(gaps[distinct])[: len(x) // 10]]
+        one, other = errors[nearest], errors[nearest + 1]
+        # Of independent errors, a fifth are within a factor of 2. The margin is five deviations.
+        if (3 * np.abs(one - other) < np.abs(one + other)).sum() > len(one) / 5 + 2 * len(
+            one
+        ) ** 0.5:
+            return base
+    return None
 
 
 def _smooth_share(errors: Array, scale: Array, trace: Trace, quantities: list[Expr]) -> float:
