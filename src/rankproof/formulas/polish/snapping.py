@@ -25,7 +25,8 @@ class Standard:
     """A relative change in a constant that the engine's own rounding could account for."""
 
     def fit(self, expr: Expr, iterations: int = 8) -> Fit:
-        return Fit(expr, self.sample).advance(iterations)
+        fit = Fit(expr, self.sample)
+        return fit if self.is_met(fit.residual, leeway=1) else fit.advance(iterations)
 
     def is_met(self, residual: Array, leeway: float = 40) -> bool:
         """Every row is within tolerance, and the whole isn't measurably worse than the best fit."""
