@@ -169,6 +169,10 @@ HARD_COMPOSITIONS = {
     "min-max of a gated link": 110150,
     "min-max of few values": 200361,
     "min-max with free weights": 200239,
+    "weights that are really a prefix": 180167,
+    "a prefix under L∞ and min-max": 180179,
+    "a prefix over the norm of the whole vector": 180183,
+    "free weights that suit only a later structure": 180013,
 }
 
 

@@ -183,6 +183,11 @@ def removals(screen: Screen) -> Iterator[Expr]:
                 yield substitute(expr, old, straight)
         elif old.op in MEASURES and (old.args or old.value):
             yield substitute(expr, old, [(1.0, (Expr(old.op),))])
+            if _has_free_weights(old):  # Those that start out equal may stand for a prefix.
+                weights = np.array(old.args[0].value)
+                length = int(np.argmax(np.abs(weights - weights[0]) > 0.02 * abs(weights[0])))
+                if length > 1:
+                    yield from _exchanged(screen, old, Expr(old.op, value=length))
 
 
 def other_prefixes(screen: Screen) -> Iterator[Expr]:
@@ -191,8 +196,8 @@ def other_prefixes(screen: Screen) -> Iterator[Expr]:
     for old in factors_of(screen.expr):
         if old.op not in MEASURES:
             continue
-        for near in (old.value - 1, old.value + 1) if old.value else ():  # The scan may just miss.
-            if 0 < near < screen.table.dim:
+        for near in _lengths_near(old) if old.value else ():  # The scan may just miss.
+            if 0 < near < screen.table.dim and near != old.value:
                 yield replace(screen.expr, {old: Expr(old.op, value=near)})
         slope, value = screen.trace.slope(old), screen.trace.value(old)
         rows = slice(max(200, 2**18 // screen.table.dim))
@@ -210,6 +215,13 @@ def other_prefixes(screen: Screen) -> Iterator[Expr]:
             new = Expr(old.op, value=length)
             expr = _with_branches_on(screen, old, new)
             yield substitute(expr, old, [(slopes[best], (new,)), (level, ())])
+
+
+def _lengths_near(base: Expr) -> list[int]:
+    """Under L∞, one dimension more or less may change no row. The nearest round lengths do."""
+    steps = (16, 64) if base.op == "linf" else ()
+    rounded = (step * round(base.value / step) for step in steps)
+    return list(dict.fromkeys([base.value - 1, base.value + 1, *rounded]))
 
 
 def epsilons(expr: Expr) -> Iterator[Expr]:

@@ -116,6 +116,10 @@ def other_lengths(screen: Screen, words: Vocabulary) -> Iterator[Expr]:
         for divisor in divisors:
             plain = substitute(plain, divisor, [(1.0, ())])
         yield plain
+    for old in factors_of(screen.expr):
+        if old.op == "cos" and old.value:  # The norms may be those of the whole vectors.
+            whole = [each ** param(-1) for each in words.norms if each in (norm("q"), norm("c"))]
+            yield substitute(screen.expr, old, [(1.0, (Expr("dot", value=old.value), *whole))])
     for old, new, power in ((COS, DOT, -1.0), (DOT, COS, 1.0)):
         if old in factors_of(screen.expr):
             lengths = [norm(side) ** param(power) for side in "qc" if norm(side) in words.norms]

@@ -37,6 +37,7 @@ class Solver:
         self._order = np.random.default_rng(0).permutation(len(table))
         self.rows = self._order[:0]
         """The rows of the sample."""
+        self._weights_help = False
 
     def solve(self, start: Expr | None = None) -> Expr:
         """`start` is a formula to go on from."""
@@ -92,11 +93,12 @@ class Solver:
             is_sharp = noise.precision and not noise.precision.quantisation
             if is_sharp and find(fit.expr, "round") and noise.missed.mean() < _MOST_MISSTEPS:
                 return fit.expr  # The rows that it misses are a step off, which isn't settled here.
-            if best is None or fit.length < best.length - 1:
-                is_news = best is None or attempt <= 2 or fit.length < best.length - _MUCH_SHORTER
-                best = fit
-                if is_news and (weighted := self._with_free_weights(fit, noise, fits_lists)):
-                    return weighted
+            gain = best.length - fit.length if best else np.inf
+            best = best if best and gain <= 1 else fit
+            # Once weights have helped, any other structure that is about as good gets its try.
+            least = -_MUCH_SHORTER if self._weights_help else 1 if attempt <= 2 else _MUCH_SHORTER
+            if gain > least and (weighted := self._with_free_weights(fit, noise, fits_lists)):
+                return weighted
             # Noise or stray rows are believed only once the likeliest other causes have failed.
             has_tried_enough = attempt >= (1 if fit.cost < 60 else 4)
             has_tried_enough &= noise.missed.mean() < _MOST_STRAYS
@@ -161,8 +163,12 @@ class Solver:
         by_chance = -150 * np.log(1 - dim / len(rows))  # What so many weights explain of anything.
         if best.loss > wider.loss - by_chance - 70:
             return None
+        self._weights_help = True
+        best = min((trial.advance(4) for trial in trials), key=lambda trial: trial.loss)
         expr = search.descend(best.expr).expr
-        if assess(expr, search.sample.table).precision is None:
+        left = assess(expr, search.sample.table)
+        # The weights alone can fit as many rows as there are dimensions.
+        if left.precision is None or left.missed.sum() > (len(rows) - dim) / 2:
             return None
         self.rows = rows
         return expr
