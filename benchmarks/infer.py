@@ -194,7 +194,7 @@ def large_log() -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first-seed", type=int, default=190_000)
+    parser.add_argument("--first-seed", type=int, default=240_000)
     parser.add_argument("--count", type=int, default=200)
     parser.add_argument("--shape", choices=SHAPES, default="full", help="of the compositions' data")
     parser.add_argument("--logs", type=Path, default=RECORDED, help="with their truth.json")

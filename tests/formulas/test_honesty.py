@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.compositions import Pairs, dot, min_max, size
 from rankproof.formulas import explain_scores, logs
-from rankproof.formulas.expressions import COS, call, element, find, param
+from rankproof.formulas.expressions import COS, DOT, Expr, call, element, find, param
 from rankproof.formulas.fitting import Effort
 from rankproof.formulas.noise import assess
 from rankproof.formulas.polish.polisher import without_spikes
@@ -239,12 +239,26 @@ def test_small_misfit_does_not_pass_for_quantisation(score):
     assert explain_scores(pairs.q, pairs.c, score(pairs)).verdict == "unknown"
 
 
-@pytest.mark.parametrize(("dim", "steepness"), [(4, 2.5), (8, 2.5), (8, 4), (16, 4)])
+@pytest.mark.parametrize(("dim", "steepness"), [(4, 2.5), (8, 2.5), (8, 4), (16, 4), (16, 40)])
 def test_fine_rounding_within_a_formula_does_not_pass_for_quantisation(dim, steepness):
     pairs, weight = pairs_of(dim, 50, 20), 0.4 / steepness
     scores = weight * (steepness * np.log(2 + cosine(pairs))).round(2) + np.exp(cosine(pairs) / 2)
     smooth = 0.4 * call("log", 2 + COS) + call("exp", COS / 2)
     assert assess(smooth, Table.of(pairs.q, pairs.c, scores)).precision is None
+
+
+@pytest.mark.parametrize("blur", ["min-max", "free weights"])
+def test_errors_of_a_blurred_shape_are_not_judged_by_their_size(blur):
+    pairs, weights = pairs_of(64, 50, 20), np.linspace(1, 2, 64)
+    stored = (
+        pairs.c
+        + np.random.default_rng(0).normal(0, 1e-3, pairs.c.shape) * size(pairs.c)[:, None] / 8
+    )
+    plain = Table.of(pairs.q, pairs.c, dot(pairs.q, stored))
+    assert "judged by its size" in assess(DOT, plain).precision.cause
+    expr = call("minmax", DOT) if blur == "min-max" else Expr("dot", (param(tuple(weights)),))
+    scores = Table.of(pairs.q, stored).evaluate(expr)
+    assert assess(expr, Table.of(pairs.q, pairs.c, scores)).precision is None
 
 
 def test_scores_that_follow_nothing_in_a_branch_raise_no_error():

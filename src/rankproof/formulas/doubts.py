@@ -15,6 +15,7 @@ from rankproof.formulas.rounding import misrounds
 from rankproof.formulas.search.solver import is_suspect
 from rankproof.formulas.table import Table
 from rankproof.formulas.tape import Trace
+from rankproof.formulas.terms import has_weights
 
 FEWEST_QUERIES = 3
 _FEWEST_HELD_OUT_ROWS = 4
@@ -82,21 +83,17 @@ def _chance(edge: Edge, table: Table) -> float:
 
 def _has_loose_weights(expr: Expr, table: Table, precision: Precision, tolerance: Array) -> bool:
     """Their tolerance is a whole step. If some rows come near it, fresh ones will pass it."""
-    if not (precision.step and _has_weights(expr)) or precision.quantisation:
+    if not (precision.step and has_weights(expr)) or precision.quantisation:
         return False
     return bool(
         (np.abs(table.evaluate(expr) - table.scores) > tolerance - precision.step / 4).any()
     )
 
 
-def _has_weights(expr: Expr) -> bool:
-    return any(isinstance(node.value, tuple) for node in find(expr, "const"))
-
-
 def _of_weighted_edges(edges: list[Edge], precision: Precision) -> Iterator[str]:
     """The interval of such an edge is narrower than what fitted weights can be trusted to."""
     for edge in edges:
-        if _has_weights(edge.condition):
+        if has_weights(edge.condition):
             yield (
                 f"the same with slightly other weights: {precision} can't settle on which side of "
                 "the branch a pair near its edge lies. Scores with more digits would decide"

@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rankproof.formulas.expressions import MEASURES, NORMS, Expr
+from rankproof.formulas.expressions import MEASURES, NORMS, Expr, find
 from rankproof.formulas.measures import Array
 from rankproof.formulas.patterns import pattern_in
 from rankproof.formulas.precision import Precision, precisions, sensitivity
 from rankproof.formulas.quantisers import QUANTISERS, eight_bit_errors, replayed
 from rankproof.formulas.table import Table
 from rankproof.formulas.tape import Trace, finite
+from rankproof.formulas.terms import has_weights, involves
 
 MOST_QUANTISATION = 0.008
 """The typical error of 8-bit vectors stays below this share of a measure's natural size."""
@@ -99,6 +100,8 @@ def _quantised(expr: Expr, table: Table, level: Noise) -> Noise | str:
         return ""
     if _is_blend(trace := Trace(expr, excerpt)):
         return "no quantiser reproduces it, and a blend comes this close to almost any measure"
+    if find(expr, "minmax") or has_weights(expr):
+        return "no quantiser reproduces it, and min-max or free weights blur the shape of errors"
     errors = finite(np.abs(eight_bit_errors(expr, excerpt)) / scale[rows])
     expected, expected_most = np.quantile(errors, [0.5, 0.97])
     bits = 8 + np.log2(expected / typical)
@@ -106,9 +109,24 @@ def _quantised(expr: Expr, table: Table, level: Noise) -> Noise | str:
         return "it is more than 8-bit vectors of this dimension leave"
     if most / typical > max(_NORMAL_TAIL * 1.5, expected_most / expected * 1.25):
         return "some rows are much further off than the rest"
+    if _is_flat(level.residual[rows], trace) and not _is_flat(errors * scale[rows], trace):
+        return "it is spread evenly up to a limit, as rounding within a formula leaves it"
     sizes = (scale + level.tolerance / bound)[rows]
     pattern = pattern_in(finite(level.residual[rows] / sizes), sizes, trace)
     return pattern or caused_by(f"vectors of about {bits:.0f} bits, judged by its size")
+
+
+def _is_flat(residual: Array, trace: Trace) -> bool:
+    """Whether, as errors of some part, they lack the tails of a sum over many dimensions."""
+    for node in trace.nodes:
+        if involves(node, *MEASURES) and trace.reaches(node):
+            slope = trace.slope(node)
+            sizes = np.abs(residual[slope != 0] / slope[slope != 0])
+            # The margin is over three deviations. For rounding errors the ratio is under 2.
+            tail = _NORMAL_TAIL - 15 / np.sqrt(len(sizes) or 1)
+            if tail > 1 and np.quantile(sizes, 0.97) < tail * np.median(sizes):
+                return True
+    return False
 
 
 def _is_blend(trace: Trace) -> bool:

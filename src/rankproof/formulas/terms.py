@@ -132,6 +132,11 @@ def _operations(expr: Expr) -> frozenset[str]:
     return frozenset([expr.op]).union(*map(_operations, inner))
 
 
+def has_weights(expr: Expr) -> bool:
+    """Whether it holds a number for each dimension."""
+    return any(isinstance(node.value, tuple) for node in find(expr, *NUMBERS))
+
+
 def sides_of(expr: Expr) -> set[str]:
     """What it reads: "q" or "c" for one vector alone, and "" for a base or metadata."""
     leaves = find(expr, *QUANTITIES)

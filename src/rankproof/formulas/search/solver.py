@@ -151,6 +151,7 @@ class Solver:
             return None
         if noise.precision and noise.precision.quantisation < _FAINT_NOISE:
             return None
+        spent = self.effort.spent
         more = self._order[: (8 if self._precision.step else 3) * dim]
         rows = self.rows if fits_lists else np.union1d(self.rows, more)
         if dim > min(len(rows) / _ROWS_PER_WEIGHT, MOST_FREE_WEIGHTS):
@@ -163,12 +164,14 @@ class Solver:
         by_chance = -150 * np.log(1 - dim / len(rows))  # What so many weights explain of anything.
         if best.loss > wider.loss - by_chance - 70:
             return None
-        self._weights_help = True
+        is_first, self._weights_help = not self._weights_help, True
         best = min((trial.advance(4) for trial in trials), key=lambda trial: trial.loss)
         expr = search.descend(best.expr).expr
         left = assess(expr, search.sample.table)
         # The weights alone can fit as many rows as there are dimensions.
         if left.precision is None or left.missed.sum() > (len(rows) - dim) / 2:
+            if is_first:  # One false lead mustn't use up the whole search.
+                self.effort.spent = min(self.effort.spent, spent + self.effort.limit / 4)
             return None
         self.rows = rows
         return expr
