@@ -55,10 +55,9 @@ def _stepped_base(residual: Array, trace: Trace) -> Expr | None:
         distinct = np.flatnonzero(gaps > 1e-7 * np.ptp(x))
         nearest = distinct[np.argsort(gaps[distinct])[: len(x) // 10]]
         one, other = errors[nearest], errors[nearest + 1]
+        alike = (3 * np.abs(one - other) < np.abs(one + other)).sum()
         # Of independent errors, a fifth are within a factor of 2. The margin is five deviations.
-        if (3 * np.abs(one - other) < np.abs(one + other)).sum() > len(one) / 5 + 2 * len(
-            one
-        ) ** 0.5:
+        if alike > len(nearest) / 5 + 2 * len(nearest) ** 0.5:
             return base
     return None
 
