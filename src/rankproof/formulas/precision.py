@@ -9,7 +9,6 @@ from rankproof.formulas.measures import Array
 from rankproof.formulas.quantisers import QUANTISERS, errors_of
 from rankproof.formulas.table import Table
 from rankproof.formulas.tape import Trace, finite
-from rankproof.formulas.terms import has_weights
 
 FLOAT64, FLOAT32 = 2.0**-49, 2.0**-24
 """Relative errors. That of float64 leaves room for constants that are fitted, and not known."""
@@ -93,7 +92,9 @@ class Precision:
                     reach = table.dim**0.5 if node.op == "norm1" else 1
                     total += np.abs(trace.slope(node)) * reach * 2 * 10.0**-self.vector_decimals
         smallest = 1e-37 if self.arithmetic == FLOAT32 else 1e-300
-        share = 1.0 if has_weights(expr) else ROUNDING_SHARE
+        # Weights within a condition or a rank blur no score, and the trace leaves them out.
+        is_weighted = any(isinstance(node.value, tuple) for node in trace.nodes)
+        share = 1.0 if is_weighted else ROUNDING_SHARE
         return total + share * self.rounding(table.scores) + smallest
 
 
